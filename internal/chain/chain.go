@@ -1,0 +1,87 @@
+// Package chain decides what happens to a message after a failed attempt. It does no I/O.
+package chain
+
+import "time"
+
+// A Chain is a topic's retry steps and the place where they end.
+type Chain struct {
+	Steps []Step
+	DLQ   string // empty: drop
+}
+
+// A Step allows a number of further attempts, inline or through a retry topic.
+type Step struct {
+	Attempts int
+	Backoff  Backoff       // of an inline step
+	Topic    string        // empty for an inline step
+	Delay    time.Duration // of a retry topic
+}
+
+// A Position names one attempt in a chain.
+type Position struct {
+	Step    int // index in Steps, or -1
+	Attempt int // within the step, from 1
+}
+
+// First is the position of the first attempt on the main topic.
+var First = Position{Step: -1}
+
+// A Kind is a way to go on after a failure.
+type Kind int
+
+// The ways to go on.
+const (
+	Inline Kind = iota
+	Hop
+	DeadLetter
+	Drop
+)
+
+// Next is what follows a failed attempt.
+type Next struct {
+	Kind     Kind
+	Position Position      // of the next attempt, for Inline and Hop
+	Wait     time.Duration // before the next attempt
+	Topic    string        // for Hop and DeadLetter
+}
+
+// After returns what follows a failure of the attempt at pos.
+func (c Chain) After(pos Position) Next {
+	switch {
+	case pos.Step >= 0 && pos.Attempt < c.Steps[pos.Step].Attempts:
+		return c.at(Position{pos.Step, pos.Attempt + 1})
+	case pos.Step+1 < len(c.Steps):
+		return c.at(Position{pos.Step + 1, 1})
+	default:
+		return c.End()
+	}
+}
+
+// Instead returns where a record goes when the topic of refused cannot take it.
+func (c Chain) Instead(refused Next) Next {
+	if refused.Kind != Hop {
+		return Next{Kind: Drop}
+	}
+	for i := refused.Position.Step + 1; i < len(c.Steps); i++ {
+		if c.Steps[i].Topic != "" {
+			return c.at(Position{i, 1})
+		}
+	}
+	return c.End()
+}
+
+// End returns what follows the last step.
+func (c Chain) End() Next {
+	if c.DLQ == "" {
+		return Next{Kind: Drop}
+	}
+	return Next{Kind: DeadLetter, Topic: c.DLQ}
+}
+
+func (c Chain) at(pos Position) Next {
+	step := c.Steps[pos.Step]
+	if step.Topic == "" {
+		return Next{Kind: Inline, Position: pos, Wait: step.Backoff.Wait(pos.Attempt)}
+	}
+	return Next{Kind: Hop, Position: pos, Wait: step.Delay, Topic: step.Topic}
+}

@@ -1,0 +1,50 @@
+// Package fifo provides a queue that reuses its memory.
+package fifo
+
+// A Queue is a first-in, first-out ring. The zero value is empty.
+// It is not safe for concurrent use.
+type Queue[T any] struct {
+	ring []T // its length is zero or a power of two
+	head int
+	n    int
+}
+
+// Len returns the number of values in q.
+func (q *Queue[T]) Len() int { return q.n }
+
+// At returns the place of the i'th oldest value. It is valid until the next Push or Pop.
+func (q *Queue[T]) At(i int) *T { return &q.ring[(q.head+i)&(len(q.ring)-1)] }
+
+// Push adds v behind every other value.
+func (q *Queue[T]) Push(v T) {
+	if q.n == len(q.ring) {
+		q.grow()
+	}
+	*q.At(q.n) = v
+	q.n++
+}
+
+// Pop removes and returns the oldest value. The queue must not be empty.
+func (q *Queue[T]) Pop() T {
+	var v T
+	first := q.At(0)
+	v, *first = *first, v
+	q.head++
+	q.n--
+	return v
+}
+
+func (q *Queue[T]) grow() {
+	ring := make([]T, max(4, 2*q.n))
+	for i := range q.n {
+		ring[i] = *q.At(i)
+	}
+	q.ring, q.head = ring, 0
+}
+
+// Shrink gives up the memory of an empty queue that was once long.
+func (q *Queue[T]) Shrink() {
+	if q.n == 0 && len(q.ring) > 16 {
+		*q = Queue[T]{}
+	}
+}

@@ -1,0 +1,72 @@
+// Package header reads and writes the x-shunt-* headers of hops and dead letters.
+package header
+
+import (
+	"bytes"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+const prefix = "x-shunt-"
+
+// The names of the headers, after the prefix.
+const (
+	originalTopic     = "original-topic"
+	originalPartition = "original-partition"
+	originalOffset    = "original-offset"
+	originalTimestamp = "original-timestamp"
+	attempts          = "attempts"
+	step              = "step"
+	stepAttempt       = "step-attempt"
+	notBefore         = "not-before"
+	lastError         = "last-error"
+	finalError        = "error"
+	failedAt          = "failed-at"
+	group             = "group"
+)
+
+// MaxError is the most bytes of error text that a header holds.
+const MaxError = 1024
+
+// Retry is the history of a record as a handler sees it.
+type Retry struct {
+	OriginalTopic     string
+	OriginalPartition int32
+	OriginalOffset    int64
+	Attempts          int
+	Step              int
+	StepAttempt       int // 0 if the record made no hop
+	NotBefore         time.Time
+	LastError         string
+	OriginalTimestamp time.Time
+}
+
+// Meta is everything that the headers say of a record.
+type Meta struct {
+	Retry
+	Group    string
+	FailedAt time.Time // set on a dead letter only
+}
+
+// Unknown returns the Meta of a record of topic that has no headers.
+func Unknown(topic string) Meta {
+	return Meta{Retry: Retry{OriginalTopic: topic, OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}}
+}
+
+// ours splits the prefix from key, and reports whether it had one.
+func ours(key []byte) (name []byte, ok bool) {
+	return bytes.CutPrefix(key, []byte(prefix))
+}
+
+// Cut returns at most limit bytes of text, as valid UTF-8.
+func Cut(text string, limit int) string {
+	text = strings.ToValidUTF8(text[:min(len(text), limit+utf8.UTFMax)], "\uFFFD")
+	if len(text) <= limit {
+		return text
+	}
+	for !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit]
+}

@@ -1,0 +1,115 @@
+package offsets
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+)
+
+// MaxMetadata is the longest metadata that a List needs. Kafka's default limit is 4,096 bytes.
+const MaxMetadata = 3000
+
+// version starts the metadata of a List. The rest is unpadded URL-safe base64 of unsigned
+// varints: the ID, then for each range its distance from the end of the last and its length.
+const version = "shunt1:"
+
+// maxRanges bounds a List's memory between two calls of Encode.
+const maxRanges = 2 * MaxMetadata
+
+// A List is a set of offsets that is kept in a commit's metadata. Where room runs out it
+// takes in offsets that were never added; it loses none.
+type List struct {
+	// ID tells a list of drops from an earlier one of its partition, whose offsets may
+	// recur after the group is rewound. Replay progress holds the ID of the list it is about.
+	ID  uint32
+	Set Set
+}
+
+// Add puts offset in the list. It is cheap for offsets that come in ascending order.
+func (l *List) Add(offset int64) {
+	r := Range{offset, offset + 1}
+	switch {
+	case len(l.Set) == 0:
+		l.ID, l.Set = WholeLog+1+rand.Uint32N(math.MaxUint32-WholeLog), Set{r}
+	case offset >= l.Set[len(l.Set)-1].From:
+		l.Set = l.Set.extend(r)
+	default:
+		l.Set = l.Set.Union(Set{r})
+	}
+	if len(l.Set) > maxRanges {
+		l.Set = l.Set.coarsen(maxRanges / 2)
+	}
+}
+
+// Encode returns l as metadata of at most limit bytes, merging ranges of l until it fits or
+// has just one. The zero List is the empty string.
+func (l *List) Encode(limit int) string {
+	if l.ID == 0 && len(l.Set) == 0 {
+		return ""
+	}
+	for {
+		raw := binary.AppendUvarint(nil, uint64(l.ID))
+		var end int64
+		for _, r := range l.Set {
+			raw = binary.AppendUvarint(raw, uint64(r.From-end))
+			raw = binary.AppendUvarint(raw, uint64(r.To-r.From))
+			end = r.To
+		}
+		size := len(version) + base64.RawURLEncoding.EncodedLen(len(raw))
+		if size <= limit || len(l.Set) <= 1 {
+			return version + base64.RawURLEncoding.EncodeToString(raw)
+		}
+		// Merge a little more than needed, so that the next few offsets fit as they are.
+		l.Set = l.Set.coarsen(max(1, len(l.Set)*limit/size*15/16))
+	}
+}
+
+// Decode reads what Encode wrote. Other metadata gives an error and the zero List.
+func Decode(metadata string) (List, error) {
+	if metadata == "" {
+		return List{}, nil
+	}
+	text, ok := strings.CutPrefix(metadata, version)
+	if !ok {
+		return List{}, fmt.Errorf("commit metadata does not start with %q", version)
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil {
+		return List{}, fmt.Errorf("%w: %w", errCorrupt, err)
+	}
+	id, n := binary.Uvarint(raw)
+	if n <= 0 || id > math.MaxUint32 {
+		return List{}, errCorrupt
+	}
+	set, err := decodeRanges(raw[n:])
+	if err != nil {
+		return List{}, err
+	}
+	return List{uint32(id), set}, nil
+}
+
+var errCorrupt = errors.New("commit metadata is corrupt")
+
+func decodeRanges(raw []byte) (set Set, err error) {
+	var edge int64
+	for len(raw) > 0 {
+		var edges [2]int64
+		for i := range edges {
+			step, n := binary.Uvarint(raw)
+			if n <= 0 || step > uint64(math.MaxInt64-edge) {
+				return nil, errCorrupt
+			}
+			raw, edge = raw[n:], edge+int64(step)
+			edges[i] = edge
+		}
+		if edges[0] == edges[1] {
+			return nil, errCorrupt
+		}
+		set = set.extend(Range{edges[0], edges[1]})
+	}
+	return set, nil
+}

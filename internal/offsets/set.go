@@ -1,0 +1,101 @@
+// Package offsets holds sets of a partition's offsets, and their form in commit metadata.
+package offsets
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// A Range is the offsets from From up to, but not including, To.
+type Range struct{ From, To int64 }
+
+// A Set is a list of ranges that are ascending, not empty and apart from each other.
+// Its methods return new sets and leave their operands alone.
+type Set []Range
+
+// Span returns the set of the offsets from from up to, but not including, to.
+func Span(from, to int64) Set {
+	if from >= to {
+		return nil
+	}
+	return Set{{from, to}}
+}
+
+// Count returns the number of offsets in s.
+func (s Set) Count() (n int64) {
+	for _, r := range s {
+		n += r.To - r.From
+	}
+	return n
+}
+
+// Union returns the offsets that are in s or in t.
+func (s Set) Union(t Set) (union Set) {
+	all := slices.Concat(s, t)
+	slices.SortFunc(all, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
+	for _, r := range all {
+		union = union.extend(r)
+	}
+	return union
+}
+
+// Minus returns the offsets that are in s and not in t.
+func (s Set) Minus(t Set) (rest Set) {
+	for _, r := range s {
+		for len(t) > 0 && t[0].From < r.To {
+			if t[0].From > r.From {
+				rest = append(rest, Range{r.From, t[0].From})
+			}
+			r.From = max(r.From, t[0].To)
+			if t[0].To > r.To {
+				break // it may reach into the next range too
+			}
+			t = t[1:]
+		}
+		if r.From < r.To {
+			rest = append(rest, r)
+		}
+	}
+	return rest
+}
+
+// Below returns the offsets of s that are less than offset.
+func (s Set) Below(offset int64) Set { return s.Minus(Span(offset, math.MaxInt64)) }
+
+// From returns the offsets of s that are offset or more.
+func (s Set) From(offset int64) Set { return s.Minus(Span(0, offset)) }
+
+// extend adds r, which starts no earlier than the last range of s, in place.
+func (s Set) extend(r Range) Set {
+	if last := len(s) - 1; last >= 0 && r.From <= s[last].To {
+		s[last].To = max(s[last].To, r.To)
+		return s
+	}
+	return append(s, r)
+}
+
+// coarsen returns a superset of s with n ranges, by closing the narrowest gaps.
+func (s Set) coarsen(n int) Set {
+	gaps := make([]int64, len(s)-1)
+	for i := range gaps {
+		gaps[i] = s[i+1].From - s[i].To
+	}
+	slices.Sort(gaps)
+	closing := gaps[:len(s)-n]
+	widest := closing[len(closing)-1]
+	ties := len(closing) - slices.Index(closing, widest)
+
+	coarse := append(make(Set, 0, len(s)), s[0])
+	for _, r := range s[1:] {
+		end := coarse[len(coarse)-1].To
+		if gap := r.From - end; gap < widest {
+			r.From = end
+		} else if gap == widest && ties > 0 {
+			r.From = end
+			ties--
+		}
+		coarse = coarse.extend(r)
+	}
+	return coarse
+}
