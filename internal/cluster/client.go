@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/IBM/sarama"
+	"golang.org/x/net/proxy"
+)
+
+// A Client is a sarama client whose requests can be interrupted.
+type Client struct {
+	sarama.Client
+	brokers []string
+	ctx     context.Context
+	cut     context.CancelFunc
+}
+
+// Open returns a client, without connecting yet. Once ctx ends its connections are cut, so that
+// every request fails at once, whatever the brokers do. It must be closed all the same.
+func Open(ctx context.Context, brokers []string, cfg *sarama.Config) (*Client, error) {
+	ctx, cut := context.WithCancel(ctx)
+	own := *cfg
+	d := &dialer{ctx, cfg.Net.Proxy.Dialer}
+	if !cfg.Net.Proxy.Enable {
+		d.next = &net.Dialer{Timeout: cfg.Net.DialTimeout, KeepAlive: cfg.Net.KeepAlive, LocalAddr: cfg.Net.LocalAddr}
+	}
+	own.Net.Proxy.Enable, own.Net.Proxy.Dialer = true, d
+	client, err := sarama.NewClient(brokers, &own)
+	if err != nil {
+		cut()
+		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ", "), err)
+	}
+	return &Client{client, brokers, ctx, cut}, nil
+}
+
+// Close interrupts requests under way and releases the client.
+func (c *Client) Close() error {
+	c.cut()
+	return c.Client.Close()
+}
+
+// Admin returns an admin that works through c. It needs no closing.
+func (c *Client) Admin() (sarama.ClusterAdmin, error) {
+	admin, err := sarama.NewClusterAdminFromClient(c.Client)
+	return admin, c.Explain(err)
+}
+
+// Explain names the cause of an error that says only that no broker answered.
+func (c *Client) Explain(err error) error {
+	brokers, sasl := strings.Join(c.brokers, ", "), c.Config().Net.SASL
+	switch {
+	case err == nil:
+		return nil
+	case c.ctx.Err() != nil:
+		return context.Cause(c.ctx)
+	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
+		return fmt.Errorf("brokers %s refused the credentials of user %q: %w", brokers, sasl.User, err)
+	case sasl.Enable && errors.Is(err, io.EOF):
+		return fmt.Errorf("brokers %s hung up during SASL authentication; check the credentials of user %q and the TLS setting: %w",
+			brokers, sasl.User, err)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("brokers %s hung up; they may require TLS or SASL: %w", brokers, err)
+	case errors.Is(err, sarama.ErrOutOfBrokers):
+		return fmt.Errorf("cannot reach brokers %s: %w", brokers, err)
+	default:
+		return err
+	}
+}
+
+// Denied reports whether err says that the client lacks a permission or valid credentials.
+func Denied(err error) bool {
+	return errors.Is(err, sarama.ErrTopicAuthorizationFailed) ||
+		errors.Is(err, sarama.ErrGroupAuthorizationFailed) ||
+		errors.Is(err, sarama.ErrClusterAuthorizationFailed) ||
+		errors.Is(err, sarama.ErrSASLAuthenticationFailed)
+}
+
+// A dialer makes connections that close when ctx ends.
+type dialer struct {
+	ctx  context.Context
+	next proxy.Dialer
+}
+
+func (d *dialer) Dial(network, addr string) (c net.Conn, err error) {
+	if err := d.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if next, ok := d.next.(proxy.ContextDialer); ok {
+		c, err = next.DialContext(d.ctx, network, addr)
+	} else {
+		c, err = d.next.Dial(network, addr)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &conn{c, context.AfterFunc(d.ctx, func() { _ = c.Close() })}, nil
+}
+
+type conn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c *conn) Close() error {
+	c.forget()
+	return c.Conn.Close()
+}

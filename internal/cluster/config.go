@@ -1,0 +1,76 @@
+// Package cluster connects to Kafka, and asks it about topics, offsets and commits.
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// Config returns shunt's own copy of a caller's settings, or its defaults if given is nil.
+// Of the producer's settings only those are kept that cannot weaken a publish.
+func Config(given *sarama.Config) (*sarama.Config, error) {
+	stock := sarama.NewConfig()
+	cfg := *stock
+	if given != nil {
+		cfg = *given
+		cfg.Producer = stock.Producer
+		cfg.Producer.Compression = given.Producer.Compression
+		cfg.Producer.CompressionLevel = given.Producer.CompressionLevel
+		cfg.Producer.Timeout = given.Producer.Timeout
+	} else {
+		cfg.ClientID = "shunt"
+		cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
+		cfg.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
+
+	// Connecting must not block before a context can interrupt it, and shunt knows its topics.
+	cfg.Metadata.Full = false
+	// A resumed partition waits out the running poll, and so does a commit.
+	Prefer(&cfg.Consumer.MaxWaitTime, stock.Consumer.MaxWaitTime, 100*time.Millisecond)
+	// These decide how soon new partitions and new leaders are served.
+	Prefer(&cfg.Metadata.RefreshFrequency, stock.Metadata.RefreshFrequency, 10*time.Second)
+	Prefer(&cfg.Consumer.Retry.Backoff, stock.Consumer.Retry.Backoff, 500*time.Millisecond)
+	Prefer(&cfg.Consumer.Group.Rebalance.Retry.Backoff, stock.Consumer.Group.Rebalance.Retry.Backoff, 500*time.Millisecond)
+	Prefer(&cfg.Net.DialTimeout, stock.Net.DialTimeout, 10*time.Second)
+
+	cfg.Consumer.Return.Errors = true
+	cfg.Consumer.Offsets.AutoCommit.Enable = true
+	if cfg.Consumer.Offsets.AutoCommit.Interval <= 0 {
+		cfg.Consumer.Offsets.AutoCommit.Interval = stock.Consumer.Offsets.AutoCommit.Interval
+	}
+	cfg.Consumer.Fetch.Max = 0 // sarama skips a record that exceeds it
+	cfg.Consumer.Group.ResetInvalidOffsets = true
+
+	if err := cfg.Validate(); err != nil {
+		return nil, fmt.Errorf("sarama config: %w", err)
+	}
+	if !cfg.Version.IsAtLeast(sarama.V0_11_0_0) {
+		return nil, fmt.Errorf("sarama config: Version is %s; record headers need 0.11 or later", cfg.Version)
+	}
+	return &cfg, nil
+}
+
+// Prefer changes a setting that is still at sarama's default.
+func Prefer(setting *time.Duration, stock, better time.Duration) {
+	if *setting == stock {
+		*setting = better
+	}
+}
+
+// Addresses tidies a list of brokers: an entry may have spaces around it, or be several joined by commas.
+func Addresses(brokers []string) ([]string, error) {
+	var addrs []string
+	for addr := range strings.SplitSeq(strings.Join(brokers, ","), ",") {
+		if addr = strings.TrimSpace(addr); addr != "" {
+			addrs = append(addrs, addr)
+		}
+	}
+	if len(addrs) == 0 {
+		return nil, errors.New("no brokers given")
+	}
+	return addrs, nil
+}

@@ -1,0 +1,134 @@
+package produce
+
+import (
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+)
+
+// maxBatch is the most bytes of records in one batch. It fits a topic with Kafka's default limit.
+const maxBatch = 1_000_000
+
+// A partition writes its requests in order, one batch at a time.
+type partition struct {
+	cluster.Partition
+	inbox    mailbox[*Request]
+	producer *Producer
+	placed   []*Request // the topic's scratch space
+
+	// Only the inbox's goroutine uses these.
+	limit    int // of a batch's bytes; lowered when the topic refuses one
+	alone    int // how many of the next records to send singly, to find an invalid one
+	sequence sequence
+	encoder  encoder
+	failures streak
+}
+
+func newPartition(producer *Producer, topic string, id int32) *partition {
+	p := &partition{Partition: cluster.Partition{Topic: topic, ID: id}, producer: producer, limit: maxBatch}
+	p.inbox = mailbox[*Request]{wg: &producer.wg, serve: p.serve}
+	return p
+}
+
+func (p *partition) serve(queue []*Request) {
+	for len(queue) > 0 {
+		queue = p.writeNext(queue)
+	}
+}
+
+// writeNext writes a batch from the front of queue, and returns what is left to write.
+func (p *partition) writeNext(queue []*Request) []*Request {
+	n, size := p.nextBatch(queue)
+	for {
+		offset, err := p.write(queue[:n], size)
+		switch {
+		case err == nil:
+			p.failures, p.alone = streak{}, max(0, p.alone-1)
+			for i, req := range queue[:n] {
+				req.Message.Offset = offset + int64(i)
+				req.Owner.Done(nil)
+			}
+			return queue[n:]
+		case tooLarge(err) && n == 1:
+			queue[0].Owner.Done(ErrTooLarge)
+			return queue[1:]
+		case tooLarge(err):
+			p.limit = size / 2
+			return queue
+		case invalid(err) && n > 1:
+			p.alone = n
+			p.sequence.restart()
+			return queue
+		}
+
+		batch := slices.Clone(queue[:n])
+		queue = p.producer.backOff(&p.failures, p.Topic, p.inbox.more(queue), err)
+		if outOfSequence(err) || len(queue) < n || !slices.Equal(queue[:n], batch) {
+			// The broker may have stored the batch, and would take another with its numbers for a repeat.
+			p.sequence.restart()
+			return queue
+		}
+	}
+}
+
+func (p *partition) nextBatch(queue []*Request) (n, size int) {
+	for _, req := range queue {
+		next := req.Message.ByteSize(2)
+		if n > 0 && (size+next > p.limit || p.alone > 0) {
+			break
+		}
+		n, size = n+1, size+next
+	}
+	return n, size
+}
+
+// write tries one batch, and a single record that is too large again with stronger compression.
+func (p *partition) write(reqs []*Request, size int) (offset int64, err error) {
+	cfg := p.producer.client.Config()
+	codecs := []sarama.CompressionCodec{cfg.Producer.Compression, sarama.CompressionGZIP, sarama.CompressionZSTD}
+	if !cfg.Version.IsAtLeast(sarama.V2_1_0_0) {
+		codecs = codecs[:2]
+	}
+	switch {
+	case len(reqs) > 1:
+		codecs = codecs[:1]
+	case size > maxRequest:
+		codecs = codecs[1:] // a broker hangs up on an oversized request, which would look like a network fault
+	}
+	for _, codec := range codecs {
+		if offset, err = p.writeAs(reqs, codec); !tooLarge(err) {
+			break
+		}
+		p.sequence.restart()
+	}
+	return offset, err
+}
+
+func (p *partition) writeAs(reqs []*Request, codec sarama.CompressionCodec) (offset int64, err error) {
+	client := p.producer.client
+	defer func() {
+		if err != nil && passing(err) && !tooLarge(err) {
+			_ = client.RefreshMetadata(p.Topic) // the leader may have moved
+		}
+	}()
+	if err := p.sequence.prepare(client); err != nil {
+		return 0, client.Explain(err)
+	}
+	leader, err := client.Leader(p.Topic, p.ID)
+	if err != nil {
+		return 0, client.Explain(err)
+	}
+	batch, size := p.encoder.encode(reqs)
+	defer p.encoder.release()
+	batch.Codec, batch.CompressionLevel = codec, sarama.CompressionLevelDefault
+	if cfg := client.Config().Producer; codec == cfg.Compression {
+		batch.CompressionLevel = cfg.CompressionLevel
+	}
+	p.sequence.stamp(batch)
+	if offset, err = p.producer.link(leader).write(leader, p.Partition, batch, size); err == nil {
+		p.sequence.advance(len(reqs))
+	}
+	return offset, err
+}

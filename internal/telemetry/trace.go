@@ -1,0 +1,147 @@
+package telemetry
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/IBM/sarama"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// A Tracer starts the spans of deliveries and publishes.
+type Tracer struct {
+	tracer     trace.Tracer
+	propagator propagation.TextMapPropagator
+	group      string
+}
+
+// NewTracer returns a tracer for a consumer group, or for a publisher if group is empty.
+// A nil propagator means TraceContext and Baggage.
+func NewTracer(provider trace.TracerProvider, propagator propagation.TextMapPropagator, group string) *Tracer {
+	if propagator == nil {
+		propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
+	}
+	return &Tracer{provider.Tracer(Scope), propagator, group}
+}
+
+// Detach returns ctx without its span, so that records with no trace of their own do not all join that one.
+func Detach(ctx context.Context) context.Context {
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return ctx
+	}
+	return trace.ContextWithSpanContext(ctx, trace.SpanContext{})
+}
+
+// Extract returns ctx with the trace and baggage that rec carries.
+func (t *Tracer) Extract(ctx context.Context, rec *sarama.ConsumerMessage) context.Context {
+	c := carrier(rec.Headers)
+	return t.propagator.Extract(ctx, &c)
+}
+
+// Process starts the span of a delivery, in its record's trace.
+func (t *Tracer) Process(ctx context.Context, rec *sarama.ConsumerMessage) (context.Context, Span) {
+	attrs := append(t.consumed(rec), keyOffset.Int64(rec.Offset))
+	if rec.Value == nil {
+		attrs = append(attrs, keyTombstone.Bool(true))
+	}
+	return t.start(t.Extract(ctx, rec), "process "+rec.Topic,
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attrs...))
+}
+
+// ProcessBatch starts the span of one call of a batch handler, linked to its records' traces.
+func (t *Tracer) ProcessBatch(ctx context.Context, recs []*sarama.ConsumerMessage) (context.Context, Span) {
+	var links []trace.Link
+	for _, rec := range recs {
+		if link := trace.LinkFromContext(t.Extract(ctx, rec), keyOffset.Int64(rec.Offset)); link.SpanContext.IsValid() {
+			links = append(links, link)
+		}
+	}
+	return t.start(ctx, "process "+recs[0].Topic, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links...),
+		trace.WithAttributes(append(t.consumed(recs[0]), keyBatchSize.Int(len(recs)))...))
+}
+
+// Send starts the span of a publish, and writes its context to msg's headers.
+// Where ctx has no span it continues the trace that msg already carries.
+func (t *Tracer) Send(ctx context.Context, msg *sarama.ProducerMessage) Span {
+	c := carrierOf(msg.Headers)
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		ctx = t.propagator.Extract(ctx, &c)
+	}
+	ctx, span := t.start(ctx, "send "+msg.Topic,
+		trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(operation("send", msg.Topic)...))
+	t.propagator.Inject(ctx, &c)
+	msg.Headers = c.headers()
+	return span
+}
+
+func (t *Tracer) start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, Span) {
+	ctx, span := t.tracer.Start(ctx, name, opts...) //nolint:spancheck // the caller ends it through Span
+	return ctx, Span{span}                          //nolint:spancheck // likewise
+}
+
+func (t *Tracer) consumed(rec *sarama.ConsumerMessage) []attribute.KeyValue {
+	return append(operation("process", rec.Topic), keyGroup.String(t.group), partition(rec.Partition))
+}
+
+func operation(name, topic string) []attribute.KeyValue {
+	return append(make([]attribute.KeyValue, 0, 8),
+		keySystem.String("kafka"), keyOperationName.String(name), keyOperationType.String(name), keyDestination.String(topic))
+}
+
+func partition(id int32) attribute.KeyValue { return keyPartition.String(strconv.Itoa(int(id))) }
+
+// A Span is a started span. The zero Span does nothing.
+type Span struct{ span trace.Span }
+
+// A Fault is an error as a span shows it. The zero Fault is none.
+type Fault struct {
+	Err  error
+	Text string
+}
+
+// Exception records a failed attempt.
+func (s Span) Exception(f Fault) {
+	if s.span != nil {
+		s.span.AddEvent("exception", trace.WithAttributes(
+			keyExceptionType.String(fmt.Sprintf("%T", f.Err)), keyExceptionMessage.String(f.Text)))
+	}
+}
+
+// Position records where in its chain the message is.
+func (s Span) Position(step, attempts int) {
+	if s.span != nil {
+		s.span.SetAttributes(keyStep.Int(step), keyAttempts.Int(attempts))
+	}
+}
+
+// EndProcess ends the span of a delivery.
+func (s Span) EndProcess(outcome Outcome, f Fault) {
+	if s.span != nil {
+		s.span.SetAttributes(keyOutcome.String(string(outcome)))
+		s.end(f)
+	}
+}
+
+// EndSend ends the span of the publish of msg.
+func (s Span) EndSend(msg *sarama.ProducerMessage, err error) {
+	switch {
+	case s.span == nil:
+	case err != nil:
+		s.end(Fault{err, err.Error()})
+	default:
+		s.span.SetAttributes(partition(msg.Partition), keyOffset.Int64(msg.Offset))
+		s.end(Fault{})
+	}
+}
+
+func (s Span) end(f Fault) {
+	if f.Err != nil {
+		s.span.SetAttributes(keyErrorType.String(fmt.Sprintf("%T", f.Err)))
+		s.span.SetStatus(codes.Error, f.Text)
+	}
+	s.span.End()
+}
