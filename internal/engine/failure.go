@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/telemetry"
+)
+
+// minProbeWait is the least time between two probes of an outage.
+const minProbeWait = 10 * time.Millisecond
+
+// A MarkedError is a handler's error with its advice on what to do about it.
+// Of several in a chain of errors, the outermost counts.
+type MarkedError struct {
+	Err       error
+	Permanent bool          // otherwise the dependency is unavailable
+	Wait      time.Duration // for the dependency
+}
+
+func (e *MarkedError) Error() string { return e.Err.Error() }
+
+func (e *MarkedError) Unwrap() error { return e.Err }
+
+// A Failure is a failed attempt and what follows it.
+type Failure struct {
+	Err      error
+	Attempts int // so far, across deliveries
+	Next     chain.Next
+	// Unavailable means that the attempt did not count, and is made again after Next.Wait at the earliest.
+	Unavailable bool
+	Replayed    bool // the attempt was a replay's
+}
+
+// inspect reads a handler's error. Its methods are the handler's code, and panic on a nil pointer in it.
+func inspect(err error) (fault telemetry.Fault, mark *MarkedError) {
+	defer func() {
+		if v := recover(); v != nil {
+			fault.Text = fmt.Sprintf("error of type %T panicked: %v", err, v)
+		}
+	}()
+	fault.Err = err
+	mark, _ = errors.AsType[*MarkedError](err)
+	fault.Text = header.Cut(err.Error(), header.MaxError)
+	return fault, mark
+}
+
+// crashed returns the error for a handler that did not return, given what recover returned.
+func (w *worker) crashed(value any) error {
+	w.calling = false
+	err := errors.New("handler called runtime.Goexit")
+	if cause, ok := value.(error); ok {
+		err = fmt.Errorf("handler panicked: %w", cause)
+	} else if value != nil {
+		err = fmt.Errorf("handler panicked: %v", value)
+	}
+	w.p.logPanic("handler", w.batch[0], err.Error())
+	return err
+}
+
+func (p *Partition) logPanic(in string, e *entry, text string) {
+	if log := p.route.Log.rationed(aboutPanic); log != nil {
+		log.LogAttrs(p.ctx, slog.LevelError, "recovered from a panic", append(coordinates(p.topic, p.id, e.offset),
+			slog.String("in", in), slog.String("error", text), slog.String("stack", string(debug.Stack())))...)
+	}
+}
+
+// report tells the log and the topic's hook of a failed attempt.
+func (w *worker) report(e *entry, f Failure) {
+	p := w.p
+	if !f.Unavailable {
+		p.logFailure(e.offset, e.trail, f.Next)
+	}
+	if p.route.OnFailure == nil {
+		return
+	}
+	// On a goroutine of its own, not even runtime.Goexit in the hook can harm the message.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() {
+			if v := recover(); v != nil {
+				p.logPanic("failure hook", e, fmt.Sprint(v))
+			}
+		}()
+		p.route.OnFailure(w.ctx, &e.Delivery, f)
+	}()
+	<-done
+}
+
+func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
+	// A drop is never rationed, as the line may be all that anyone sees of it.
+	log, drop := p.route.Log.Logger, next.Kind == chain.Drop && p.src.Replay == nil
+	switch {
+	case next.Kind == chain.DeadLetter:
+		log = p.route.Log.rationed(aboutDeadLetter)
+	case !drop:
+		log = p.route.Log.rationed(aboutRetry)
+	}
+	if log == nil {
+		return
+	}
+	attrs := append(coordinates(p.topic, p.id, offset), slog.Int("attempts", t.attempts), slog.String("error", t.fault.Text))
+	switch {
+	case drop:
+		log.LogAttrs(p.ctx, slog.LevelError, "message dropped", attrs...)
+	case next.Kind == chain.Drop:
+		log.LogAttrs(p.ctx, slog.LevelWarn, "replayed message failed again", attrs...)
+	case next.Kind == chain.Inline:
+		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; retrying in process", append(attrs, slog.Duration("wait", next.Wait))...)
+	case next.Kind == chain.Hop:
+		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it to a retry topic", append(attrs, slog.String("to", next.Topic))...)
+	default:
+		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it to the DLQ", append(attrs, slog.String("to", next.Topic))...)
+	}
+}

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+)
+
+// A Log is a logger with a ration for the lines that come once per message, so that a flood of
+// failures neither drowns other lines nor sets the pace of the router.
+type Log struct {
+	*slog.Logger
+	rations [subjectCount]ration
+}
+
+// A subject is a kind of line with a ration of its own.
+type subject int
+
+const (
+	aboutRetry subject = iota
+	aboutDeadLetter
+	aboutPanic
+	aboutOddity
+	subjectCount
+)
+
+type ration struct {
+	limiter    *rate.Limiter
+	suppressed atomic.Int64
+}
+
+// NewLog returns a Log that allows 1,000 lines of a kind at once, and 10 a second after that.
+func NewLog(logger *slog.Logger) *Log {
+	l := &Log{Logger: logger}
+	for i := range l.rations {
+		l.rations[i].limiter = rate.NewLimiter(10, 1000)
+	}
+	return l
+}
+
+// rationed returns a logger for one line, or nil if the line is to be left out.
+// A line that follows some that were left out says how many.
+func (l *Log) rationed(about subject) *slog.Logger {
+	r := &l.rations[about]
+	if !r.limiter.Allow() {
+		r.suppressed.Add(1)
+		return nil
+	}
+	if n := r.suppressed.Swap(0); n > 0 {
+		return l.With("suppressed", n)
+	}
+	return l.Logger
+}

@@ -1,0 +1,100 @@
+// Package pool shares a bounded number of handler slots among topics and their partitions.
+package pool
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/shunt/shunt/internal/fifo"
+)
+
+// A Job is a partition with messages to run.
+type Job interface {
+	// Work holds a slot until it returns. A probe runs one attempt, and must end in a call
+	// of the lane's Answered, Unavailable or PassProbe.
+	Work(probe bool)
+}
+
+// A Pool gives its slots to lanes in turn, and each lane to its jobs in turn, so a topic with
+// many busy partitions gets no more turns than one with few. A goroutine exists only while
+// it holds a slot.
+type Pool struct {
+	contended atomic.Bool // waiting is not empty
+
+	mu      sync.Mutex // guards every lane and limit too
+	limit   Limit
+	waiting fifo.Queue[*Lane] // lanes that have jobs and were open when last seen
+}
+
+// A Limit bounds the slots that some lanes of one pool hold together.
+type Limit struct{ free int }
+
+// NewLimit returns a limit of n slots.
+func NewLimit(n int) *Limit { return &Limit{free: n} }
+
+// New returns a pool of n slots.
+func New(n int) *Pool { return &Pool{limit: Limit{free: n}} }
+
+// A turn is a slot given to a job.
+type turn struct {
+	lane  *Lane
+	job   Job
+	probe bool
+}
+
+// dispatch starts a goroutine for each job that can have a slot. The caller holds p.mu.
+func (p *Pool) dispatch() {
+	for t := p.grant(); t.job != nil; t = p.grant() {
+		go p.work(t)
+	}
+	p.contended.Store(p.waiting.Len() > 0)
+}
+
+// grant takes a slot for the job whose turn it is, if there are both.
+func (p *Pool) grant() turn {
+	for n := p.waiting.Len(); n > 0 && p.limit.free > 0; n-- {
+		l := p.waiting.Pop()
+		l.listed = false
+		if !l.open() {
+			continue
+		}
+		if l.limit.free == 0 {
+			l.list()
+			continue
+		}
+		p.limit.free--
+		l.limit.free--
+		l.outage.probing = l.outage.on
+		t := turn{l, l.jobs.Pop(), l.outage.on}
+		l.list()
+		return t
+	}
+	return turn{}
+}
+
+func (p *Pool) work(t turn) {
+	defer func() {
+		if t.job == nil {
+			return
+		}
+		// A handler called runtime.Goexit, as t.Fatal does. The slot outlives this goroutine.
+		if t = p.pass(t); t.job != nil {
+			go p.work(t)
+		}
+	}()
+	for t.job != nil {
+		t.job.Work(t.probe)
+		t = p.pass(t)
+	}
+}
+
+// pass ends a turn and returns the next one for its goroutine.
+func (p *Pool) pass(t turn) turn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limit.free++
+	t.lane.limit.free++
+	next := p.grant()
+	p.dispatch()
+	return next
+}
