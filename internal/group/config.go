@@ -1,0 +1,49 @@
+package group
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+)
+
+// config returns the settings of the group's client. With eager set, a member that negotiates
+// offers a strategy that plain sarama consumers share.
+func (m *Member) config(eager bool) *sarama.Config {
+	cfg := *m.Config
+	consumer, rebalance := &cfg.Consumer, &cfg.Consumer.Group.Rebalance
+
+	// chooseStarts deals with OffsetNewest. To sarama it would also mean skipping the records
+	// of a retry partition, of a new partition, and of one whose commit retention has overtaken.
+	consumer.Offsets.Initial = sarama.OffsetOldest
+	consumer.Fetch.Default = min(consumer.Fetch.Default, m.Budget.FetchSize(len(m.Partitions)))
+	// A join is answered only when the slowest member has let go of its partitions.
+	cluster.Prefer(&cfg.Net.ReadTimeout, sarama.NewConfig().Net.ReadTimeout, rebalance.Timeout+5*time.Second)
+
+	strategies := rebalance.GroupStrategies
+	switch {
+	case m.Negotiate && eager:
+		strategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky(), sarama.NewBalanceStrategyRange()}
+	case m.Negotiate:
+		strategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
+	case rebalance.Strategy != nil: //nolint:staticcheck // deprecated, and still what sarama prefers
+		strategies = []sarama.BalanceStrategy{rebalance.Strategy} //nolint:staticcheck // likewise
+	}
+	rebalance.Strategy, rebalance.GroupStrategies = nil, nil //nolint:staticcheck // likewise
+	for _, strategy := range strategies {
+		rebalance.GroupStrategies = append(rebalance.GroupStrategies, unshared(strategy))
+	}
+	return &cfg
+}
+
+// unshared replaces those of sarama's strategies that hold state, as the caller's config may serve other groups too.
+func unshared(strategy sarama.BalanceStrategy) sarama.BalanceStrategy {
+	for _, fresh := range []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky(), sarama.NewBalanceStrategySticky()} {
+		if reflect.TypeOf(fresh) == reflect.TypeOf(strategy) {
+			return fresh
+		}
+	}
+	return strategy
+}

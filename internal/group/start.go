@@ -1,0 +1,67 @@
+package group
+
+import (
+	"context"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+)
+
+// chooseStarts checks that the group's commits can be read, and under OffsetNewest notes the
+// ends of the main topics for which it has none at all.
+func (m *Member) chooseStarts(ctx context.Context) error {
+	var commits map[cluster.Partition]cluster.Commit
+	err := m.admin.Retry(ctx, func() (err error) {
+		commits, err = m.admin.Commits(m.Group, m.Partitions)
+		return err
+	})
+	if err != nil || m.Config.Consumer.Offsets.Initial != sarama.OffsetNewest {
+		return err
+	}
+	known := map[string]bool{}
+	for p := range commits {
+		known[p.Topic] = true
+	}
+	fresh := slices.DeleteFunc(slices.Clone(m.Partitions), func(p cluster.Partition) bool {
+		return known[p.Topic] || m.Owners[p.Topic] != p.Topic
+	})
+	return m.admin.Retry(ctx, func() error {
+		ends, err := m.admin.Offsets(fresh, sarama.OffsetNewest)
+		m.starts = map[cluster.Partition]cluster.Commit{}
+		for p, end := range ends {
+			m.starts[p] = cluster.Commit{Offset: end}
+		}
+		return err
+	})
+}
+
+// commitStarts commits the chosen starts where no other member has been quicker. It commits them
+// for every partition, not only this member's, and in one request: a member that starts a moment
+// later sees all or none, and so cannot take a partition without a commit for one added since.
+func (m *Member) commitStarts(sess sarama.ConsumerGroupSession) error {
+	if len(m.starts) == 0 {
+		return nil
+	}
+	commits, err := m.admin.Commits(m.Group, m.Partitions)
+	if err != nil {
+		return err
+	}
+	missing := map[cluster.Partition]cluster.Commit{}
+	for p, start := range m.starts {
+		if _, ok := commits[p]; !ok {
+			missing[p], commits[p] = start, start
+		}
+	}
+	by := cluster.Member{ID: sess.MemberID(), Generation: sess.GenerationID(), InstanceID: m.Config.Consumer.Group.InstanceId}
+	if err := m.admin.Commit(m.Group, by, missing); err != nil {
+		return err
+	}
+	// The session read its offsets before these commits.
+	for p := range m.starts {
+		sess.MarkOffset(p.Topic, p.ID, commits[p].Offset, commits[p].Metadata)
+	}
+	m.starts = nil
+	return nil
+}

@@ -1,0 +1,92 @@
+// Package replay feeds a topic's dead letters and recorded drops to the engine, and keeps the progress.
+package replay
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// Sources say where the messages that a group gave up on can be.
+type Sources struct {
+	Group    string
+	Topic    string   // the registered topic
+	Consumed []string // it and its retry topics, which may have drops
+	DLQ      string   // may be empty
+}
+
+// A Task is what is left to replay in one partition.
+type Task struct {
+	Partition cluster.Partition
+	DLQ       bool
+	// Progress is what is to be stored. Its set holds the offsets to read, all still in the log.
+	Progress offsets.Commit
+	Gone     int64 // offsets that awaited replay and have left the log
+}
+
+// Plan returns the tasks of each topic, as things stand now.
+func (s Sources) Plan(ctx context.Context, client *cluster.Client, log *slog.Logger) (tasks []Task, err error) {
+	topics := s.Consumed
+	if s.DLQ != "" {
+		topics = append(topics[:len(topics):len(topics)], s.DLQ)
+	}
+	partitions, err := client.Describe(topics...)
+	if err != nil {
+		return nil, err
+	}
+	err = client.Retry(ctx, func() (err error) {
+		tasks, err = s.plan(client, partitions, log)
+		return err
+	})
+	return tasks, err
+}
+
+func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, log *slog.Logger) ([]Task, error) {
+	// Progress comes first: a live router sheds what it says, and a replay beside this one adds to it.
+	progress, err := client.Lists(offsets.ProgressGroup(s.Group, s.Topic), partitions, log)
+	if err != nil {
+		return nil, err
+	}
+	consumed := slices.DeleteFunc(slices.Clone(partitions), func(p cluster.Partition) bool { return p.Topic == s.DLQ })
+	drops, err := client.Lists(s.Group, consumed, log)
+	if err != nil {
+		return nil, err
+	}
+	starts, err := client.Offsets(partitions, sarama.OffsetOldest)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := client.Offsets(partitions, sarama.OffsetNewest)
+	if err != nil {
+		return nil, err
+	}
+
+	var tasks []Task
+	for _, p := range partitions {
+		wanted, done := drops[p], progress[p]
+		if p.Topic == s.DLQ {
+			wanted, done = deadLetters(done, starts[p], ends[p])
+		}
+		left := wanted.Set.Minus(done.Replayed(wanted.ID))
+		if len(left) == 0 {
+			continue
+		}
+		wanted.Set = left.From(starts[p]).Below(ends[p])
+		tasks = append(tasks, Task{Partition: p, DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count()})
+	}
+	return tasks, nil
+}
+
+// deadLetters returns the offsets of a DLQ's partition that may await replay, and the progress that applies to them.
+func deadLetters(progress offsets.Commit, start, end int64) (wanted, done offsets.Commit) {
+	if progress.ID == offsets.WholeLog && progress.Offset <= end {
+		// What has left the log since an earlier run was missed. With no such run, nobody knows whose it was.
+		start, done = 0, progress
+	}
+	return offsets.Commit{Offset: end, List: offsets.List{ID: offsets.WholeLog, Set: offsets.Span(start, end)}}, done
+}

@@ -1,0 +1,183 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+const (
+	reportInterval = 100 * time.Millisecond
+	saveInterval   = time.Second
+	// lastSave is how long an interrupted run may take to store its progress.
+	lastSave = 10 * time.Second
+)
+
+// Result counts what a run has done.
+type Result struct {
+	Matched   int
+	Succeeded int
+	Failed    int
+	Gone      int
+}
+
+// Options configure a run.
+type Options struct {
+	Brokers []string
+	Config  *sarama.Config
+	Route   *engine.Route
+	Workers int // the most handlers that can run at once
+
+	Filter    func(*engine.Delivery) bool // may be nil
+	DryRun    bool
+	PerSecond float64
+	Progress  func(Result) // may be nil
+}
+
+type run struct {
+	Options
+	client *cluster.Client
+	feeds  []*feed
+
+	// A limited run lets only as many messages out as can run at once. Otherwise those that
+	// queued behind a slow one would follow it faster than the limit allows.
+	limiter *rate.Limiter
+	out     chan struct{}
+
+	callbacks                        sync.Mutex // Filter and Progress are called one at a time
+	matched, succeeded, failed, gone atomic.Int64
+}
+
+// Run replays the route's messages that were given up on, and returns when it has been through
+// those that were there at its start, or ctx ends.
+func Run(ctx context.Context, opts Options) (Result, error) {
+	r := &run{Options: opts}
+	if opts.PerSecond > 0 && !opts.DryRun {
+		r.limiter = rate.NewLimiter(rate.Limit(opts.PerSecond), 1+int(min(opts.PerSecond/100, 1000))) // timers are not finer
+		r.out = make(chan struct{}, opts.Workers*opts.Route.BatchSize)
+	}
+	cfg := *opts.Config
+	cfg.Metadata.AllowAutoTopicCreation = false
+	cfg.Consumer.Fetch.Default = min(cfg.Consumer.Fetch.Default, opts.Route.Budget.FetchSize(r.width()))
+	r.Config = &cfg
+
+	var err error
+	if r.client, err = cluster.Open(ctx, r.Brokers, r.Config); err != nil {
+		return Result{}, err
+	}
+	defer r.client.Close()
+	sources := Sources{Group: r.Route.Group, Topic: r.Route.Topic, Consumed: r.Route.Consumed(), DLQ: r.Route.Chain.DLQ}
+	tasks, err := sources.Plan(ctx, r.client, r.Route.Log.Logger)
+	if err != nil {
+		return Result{}, err
+	}
+	for _, task := range tasks {
+		r.gone.Add(task.Gone)
+		r.feeds = append(r.feeds, &feed{r: r, task: task})
+	}
+	// Saving before anything is handled shows at once whether progress can be kept.
+	if err := r.save(ctx, r.client); err != nil {
+		return Result{}, err
+	}
+	err = errors.Join(r.feedAll(ctx), r.saveLast(ctx))
+	r.report()
+	return r.result(), err
+}
+
+// width is how many partitions are read at once.
+func (r *run) width() int { return min(max(r.Workers, 4), 64) }
+
+// feedAll goes through the topics one by one, as a key can be in several.
+func (r *run) feedAll(ctx context.Context) error {
+	ticking, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	wg.Go(func() { every(ticking, reportInterval, r.report) })
+	wg.Go(func() { every(ticking, saveInterval, func() { _ = r.save(ticking, r.client) }) }) // the last save reports errors
+
+	for rest := r.feeds; len(rest) > 0; {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(r.width())
+		for topic := rest[0].Topic(); len(rest) > 0 && rest[0].Topic() == topic; rest = rest[1:] {
+			f := rest[0]
+			group.Go(func() error { return f.run(ctx) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func every(ctx context.Context, interval time.Duration, fn func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			fn()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *run) result() Result {
+	res := Result{Succeeded: int(r.succeeded.Load()), Failed: int(r.failed.Load()), Gone: int(r.gone.Load())}
+	res.Matched = int(r.matched.Load()) // read last, so that it is never the smaller
+	return res
+}
+
+func (r *run) report() {
+	if r.Progress != nil {
+		r.callbacks.Lock()
+		defer r.callbacks.Unlock()
+		r.Progress(r.result())
+	}
+}
+
+// save stores the progress that has changed.
+func (r *run) save(ctx context.Context, client *cluster.Client) error {
+	if r.DryRun {
+		return nil
+	}
+	for _, f := range r.feeds {
+		commit := f.progress()
+		if commit == f.saved {
+			continue
+		}
+		err := client.Retry(ctx, func() error {
+			return client.Commit(offsets.ProgressGroup(r.Route.Group, r.Route.Topic), cluster.Outsider,
+				map[cluster.Partition]cluster.Commit{f.task.Partition: commit})
+		})
+		if err != nil {
+			return err
+		}
+		f.saved = commit
+	}
+	return nil
+}
+
+// saveLast saves even if ctx has ended, which cut the run's own connections.
+func (r *run) saveLast(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), lastSave,
+		errors.New("timed out saving progress; the next run repeats what came after the last save"))
+	defer cancel()
+	client, err := cluster.Open(ctx, r.Brokers, r.Config)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return r.save(ctx, client)
+}

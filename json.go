@@ -1,0 +1,41 @@
+package shunt
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// JSON returns a handler that decodes each message's value into a T for fn. A value that cannot be
+// decoded is a Permanent failure. A tombstone (a null value) reaches fn as nil if T is a pointer,
+// map, slice or interface, and is a Permanent failure otherwise.
+func JSON[T any](fn func(ctx context.Context, msg *Message, v T) error) HandlerFunc {
+	if fn == nil {
+		return nil // for Register to refuse
+	}
+	typ := reflect.TypeFor[T]()
+	nilable := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface}, typ.Kind())
+	return func(ctx context.Context, msg *Message) error {
+		var v T
+		if msg.Value != nil {
+			if err := json.Unmarshal(msg.Value, &v); err != nil {
+				return Permanent(fmt.Errorf("decode JSON into %s: %w", typ, withoutValue(err)))
+			}
+		} else if !nilable {
+			return Permanent(fmt.Errorf("decode JSON into %s: the value is null (a tombstone); take a pointer to accept those", typ))
+		}
+		return fn(ctx, msg, v)
+	}
+}
+
+// withoutValue removes the number that a type error may quote, as errors go to logs and spans.
+func withoutValue(err error) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		mismatch.Value, _, _ = strings.Cut(mismatch.Value, " ")
+	}
+	return err
+}

@@ -1,0 +1,91 @@
+package shunt
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shunt/shunt/internal/engine"
+)
+
+// A Message is a record as a handler sees it. Each attempt gets one of its own.
+//
+// A handler may keep a Message, reassign its fields and append to its slices. It must not overwrite
+// the bytes, which are what a retry topic or the DLQ gets. They lie in the buffer of a whole fetch,
+// so copy what is to be kept for long.
+type Message struct {
+	Topic     string // where this delivery came from: the main topic, a retry topic or, in a replay, the DLQ
+	Partition int32
+	Offset    int64
+	Key       []byte
+	Value     []byte
+	Timestamp time.Time
+	Headers   []Header
+	Retry     *RetryMeta // nil on the main topic, except in a replay
+}
+
+// An arena makes messages a chunk at a time, as handlers may keep them and so none can be reused.
+type arena struct {
+	messages []Message
+	headers  []Header
+	retries  []RetryMeta
+	keys     [16]string // the last header key at each position, which the next record tends to repeat
+}
+
+var arenas = sync.Pool{New: func() any { return new(arena) }}
+
+func newMessage(d *engine.Delivery) *Message {
+	a := arenas.Get().(*arena)
+	msg := a.message(d)
+	arenas.Put(a)
+	return msg
+}
+
+func newMessages(batch []*engine.Delivery) []*Message {
+	a := arenas.Get().(*arena)
+	msgs := make([]*Message, len(batch))
+	for i, d := range batch {
+		msgs[i] = a.message(d)
+	}
+	arenas.Put(a)
+	return msgs
+}
+
+func (a *arena) message(d *engine.Delivery) *Message {
+	rec := d.Record
+	// A message keeps its whole chunk alive, and with it the records of the others.
+	chunk := 64
+	if len(rec.Value) > 4<<10 {
+		chunk, a.messages, a.headers = 1, nil, nil
+	}
+
+	msg := &carve(&a.messages, 1, chunk)[0]
+	msg.Topic, msg.Partition, msg.Offset, msg.Timestamp = rec.Topic, rec.Partition, rec.Offset, rec.Timestamp
+	// sarama's slices have the rest of the fetch as their capacity, and an append would overwrite it.
+	msg.Key, msg.Value = slices.Clip(rec.Key), slices.Clip(rec.Value)
+	if n := len(rec.Headers); n > 0 {
+		msg.Headers = carve(&a.headers, n, min(n*chunk, 512))
+	}
+	for i, h := range rec.Headers {
+		key := &a.keys[i%len(a.keys)]
+		if *key != string(h.Key) {
+			*key = string(h.Key)
+		}
+		msg.Headers[i] = Header{*key, slices.Clip(h.Value)}
+	}
+	if d.Meta != nil {
+		msg.Retry = &carve(&a.retries, 1, 64)[0]
+		*msg.Retry = RetryMeta(d.Meta.Retry)
+	}
+	return msg
+}
+
+// carve takes n values from the front of free, which it replaces with a new chunk if it is too short.
+func carve[T any](free *[]T, n, chunk int) []T {
+	if len(*free) < n {
+		*free = make([]T, max(n, chunk))
+	}
+	taken := (*free)[:n:n]
+	*free = (*free)[n:]
+	return taken
+}

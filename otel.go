@@ -1,0 +1,68 @@
+package shunt
+
+import (
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shunt/shunt/internal/telemetry"
+)
+
+// WithTracing turns on spans: "process <topic>" for a delivery, and "send <topic>" for a hop or dead
+// letter, all in the trace that the record's headers carry. With no provider, or a nil one, it uses
+// OpenTelemetry's global one, looked up at Run.
+func WithTracing(tp ...trace.TracerProvider) RouterOption {
+	return func(r *Router) { r.otel.tracerProvider = provider(tp, otel.GetTracerProvider) }
+}
+
+// WithMetrics turns on the shunt.* instruments. With no provider, or a nil one, it uses
+// OpenTelemetry's global one, looked up at Run.
+func WithMetrics(mp ...metric.MeterProvider) RouterOption {
+	return func(r *Router) { r.otel.meterProvider = provider(mp, otel.GetMeterProvider) }
+}
+
+// WithPropagator sets how trace context is read from and written to headers when tracing is on.
+// The default is TraceContext and Baggage, whatever OpenTelemetry's global propagator is.
+func WithPropagator(p propagation.TextMapPropagator) RouterOption {
+	return func(r *Router) { r.otel.propagator = p }
+}
+
+// otelOptions has a nil function for a signal that is off.
+type otelOptions struct {
+	tracerProvider func() trace.TracerProvider
+	meterProvider  func() metric.MeterProvider
+	propagator     propagation.TextMapPropagator
+}
+
+func provider[P comparable](given []P, global func() P) func() P {
+	var none P
+	if len(given) == 0 || given[0] == none {
+		return global
+	}
+	return func() P { return given[0] }
+}
+
+func (o otelOptions) tracer(group string) *telemetry.Tracer {
+	if o.tracerProvider == nil {
+		return nil
+	}
+	return telemetry.NewTracer(o.tracerProvider(), o.propagator, group)
+}
+
+func (o otelOptions) meter() (*telemetry.Meter, error) {
+	if o.meterProvider == nil {
+		return nil, nil
+	}
+	return telemetry.NewMeter(o.meterProvider())
+}
+
+// backlogs sums up the status of this member's partitions by registered topic.
+func (x *run) backlogs() map[string]telemetry.Backlog {
+	backlogs := map[string]telemetry.Backlog{}
+	for _, p := range x.Status().Partitions {
+		topic := x.routes[p.Topic].Topic
+		backlogs[topic] = telemetry.Backlog{Lag: backlogs[topic].Lag + p.Lag, Oldest: max(backlogs[topic].Oldest, p.OldestAge)}
+	}
+	return backlogs
+}

@@ -1,0 +1,178 @@
+package shunt
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/IBM/sarama"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/produce"
+	"github.com/shunt/shunt/internal/telemetry"
+)
+
+// ErrClosed is returned by a Publisher after Close.
+var ErrClosed = errors.New("shunt: closed")
+
+// A Publisher writes records over connections of its own, and waits for all in-sync replicas.
+// It is safe for concurrent use, and calls that overlap share requests.
+type Publisher struct {
+	// Set by options.
+	given *sarama.Config
+	otel  otelOptions
+
+	producer *produce.Producer
+	tracer   *telemetry.Tracer
+
+	mu     sync.Mutex
+	closed bool
+	calls  sync.WaitGroup
+}
+
+// A PublisherOption configures a Publisher in NewPublisher.
+type PublisherOption func(*Publisher)
+
+// WithPublisherSaramaConfig sets the connection, security, version, compression and partitioner.
+// Without it keys are placed as Java clients place them. sarama.NewConfig places them differently;
+// set Producer.Partitioner to sarama.NewMurmur2Partitioner for Java's way. cfg is never written to.
+func WithPublisherSaramaConfig(cfg *sarama.Config) PublisherOption {
+	return func(p *Publisher) { p.given = cfg }
+}
+
+// WithPublisherTracing gives each record a "send <topic>" span, and that span's context in its
+// headers. With no provider, or a nil one, it uses OpenTelemetry's global one.
+func WithPublisherTracing(tp ...trace.TracerProvider) PublisherOption {
+	return func(p *Publisher) { p.otel.tracerProvider = provider(tp, otel.GetTracerProvider) }
+}
+
+// WithPublisherPropagator sets how trace context is written to headers when tracing is on.
+// The default is TraceContext and Baggage.
+func WithPublisherPropagator(propagator propagation.TextMapPropagator) PublisherOption {
+	return func(p *Publisher) { p.otel.propagator = propagator }
+}
+
+// NewPublisher returns a publisher. It checks its arguments and does no I/O.
+func NewPublisher(brokers []string, opts ...PublisherOption) (*Publisher, error) {
+	p := &Publisher{}
+	for _, opt := range opts {
+		opt(p)
+	}
+	if err := p.init(brokers); err != nil {
+		return nil, fmt.Errorf("shunt: %w", err)
+	}
+	return p, nil
+}
+
+func (p *Publisher) init(brokers []string) error {
+	brokers, err := cluster.Addresses(brokers)
+	if err != nil {
+		return err
+	}
+	cfg, err := cluster.Config(p.given)
+	if err != nil {
+		return err
+	}
+	partitioner := sarama.NewMurmur2Partitioner
+	if p.given != nil && p.given.Producer.Partitioner != nil {
+		partitioner = p.given.Producer.Partitioner
+	}
+	p.tracer = p.otel.tracer("")
+	p.producer, err = produce.New(brokers, cfg, produce.Options{Partitioner: partitioner})
+	return err
+}
+
+// Publish writes each message's Key, Value and Headers to its Topic, with its Timestamp or else the
+// present time. Partition matters only to a manual partitioner. Messages for one partition are
+// stored in order. Publish neither changes nor keeps them.
+//
+// It returns nil when all are stored. It retries passing faults, such as a change of leader, for 30
+// seconds, and returns at once if ctx ends. After an error, any of the messages may still be stored.
+func (p *Publisher) Publish(ctx context.Context, msgs ...*Message) error {
+	if !p.enter() {
+		return ErrClosed
+	}
+	defer p.calls.Done()
+	if err := p.publish(ctx, msgs); err != nil {
+		return fmt.Errorf("shunt: publish: %w", err)
+	}
+	return nil
+}
+
+// PublishJSON publishes one message whose value is v as JSON.
+func (p *Publisher) PublishJSON(ctx context.Context, topic string, key []byte, v any) error {
+	value, err := json.Marshal(v)
+	if err != nil {
+		return fmt.Errorf("shunt: publish to topic %q: %w", topic, err)
+	}
+	return p.Publish(ctx, &Message{Topic: topic, Key: key, Value: value})
+}
+
+// Close waits for the calls of Publish that are under way, and closes the connections.
+// A second Close does nothing.
+func (p *Publisher) Close() error {
+	p.mu.Lock()
+	closed := p.closed
+	p.closed = true
+	p.mu.Unlock()
+	if closed {
+		return nil
+	}
+	p.calls.Wait()
+	return p.producer.Close()
+}
+
+func (p *Publisher) enter() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.calls.Add(1)
+	}
+	return !p.closed
+}
+
+func (p *Publisher) publish(ctx context.Context, msgs []*Message) error {
+	for i, msg := range msgs {
+		if msg == nil {
+			return fmt.Errorf("message %d is nil", i)
+		}
+		if err := checkName(msg.Topic); err != nil {
+			return fmt.Errorf("message %d: %w", i, err)
+		}
+		if !msg.Timestamp.IsZero() && msg.Timestamp.UnixMilli() < 0 {
+			return fmt.Errorf("message %d: its timestamp is before 1970", i)
+		}
+	}
+	if err := ctx.Err(); err != nil || len(msgs) == 0 {
+		return err
+	}
+	calls := make([]produce.Call, len(msgs))
+	for i, msg := range msgs {
+		calls[i].Message = msg.outgoing()
+		if p.tracer != nil {
+			calls[i].Span = p.tracer.Send(ctx, &calls[i].Message)
+		}
+	}
+	return p.producer.Wait(ctx, calls)
+}
+
+// outgoing copies m, as the producer may still need it when a canceled Publish has returned.
+func (m *Message) outgoing() sarama.ProducerMessage {
+	out := sarama.ProducerMessage{
+		Topic: m.Topic, Partition: m.Partition, Timestamp: m.Timestamp, Value: sarama.ByteEncoder(bytes.Clone(m.Value)),
+		Headers: make([]sarama.RecordHeader, len(m.Headers)),
+	}
+	if m.Key != nil {
+		out.Key = sarama.ByteEncoder(bytes.Clone(m.Key))
+	}
+	for i, h := range m.Headers {
+		out.Headers[i] = sarama.RecordHeader{Key: []byte(h.Key), Value: bytes.Clone(h.Value)}
+	}
+	return out
+}

@@ -1,0 +1,121 @@
+package shunt
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/pool"
+)
+
+// A registry holds a router's topics, and keeps their chains from crossing.
+type registry struct {
+	topics []*registered
+	byName map[string]*registered // by main or retry topic
+}
+
+type registered struct {
+	rules   engine.Rules
+	workers int
+	limit   *pool.Limit // of workers, shared with replays
+	lane    *pool.Lane
+}
+
+func (g *registry) add(t *Topic, slots *pool.Pool) error {
+	if t == nil {
+		return errors.New("cannot register a nil topic; make one with NewTopic or NewBatchTopic")
+	}
+	rules, err := t.rules()
+	if err == nil {
+		err = g.conflict(rules)
+	}
+	if err != nil {
+		return fmt.Errorf("topic %q: %w", t.name, err)
+	}
+	added := &registered{rules: rules, workers: math.MaxInt}
+	if t.workers != nil {
+		added.workers = *t.workers
+	}
+	added.limit = pool.NewLimit(added.workers)
+	added.lane = slots.Lane(added.limit)
+	if g.byName == nil {
+		g.byName = map[string]*registered{}
+	}
+	for _, name := range rules.Consumed() {
+		g.byName[name] = added
+	}
+	g.topics = append(g.topics, added)
+	return nil
+}
+
+func (g *registry) conflict(rules engine.Rules) error {
+	consumed := rules.Consumed()
+	for i, name := range consumed {
+		if owner := g.byName[name]; owner != nil {
+			return fmt.Errorf("%q is already consumed for topic %q; register a topic once, and give each step a retry topic of its own",
+				name, owner.rules.Topic)
+		}
+		if slices.Contains(consumed[:i], name) {
+			return fmt.Errorf("%q is used twice in the chain; give each step a retry topic of its own", name)
+		}
+		for _, other := range g.topics {
+			if i > 0 && other.rules.Chain.DLQ == name {
+				return fmt.Errorf("retry topic %q is the DLQ of topic %q; give the step a topic of its own", name, other.rules.Topic)
+			}
+		}
+	}
+	for dlq := rules.Chain.DLQ; dlq != ""; {
+		if slices.Contains(consumed, dlq) {
+			return fmt.Errorf("DLQ %q feeds back into its own chain; name a topic that does not lead to %q", rules.Chain.DLQ, dlq)
+		}
+		owner := g.byName[dlq]
+		if owner == nil {
+			break
+		}
+		if owner.rules.Topic != dlq {
+			return fmt.Errorf("DLQ %q is a retry topic of topic %q; name another topic", dlq, owner.rules.Topic)
+		}
+		dlq = owner.rules.Chain.DLQ
+	}
+	return nil
+}
+
+// find returns the registered topic with the given name.
+func (g *registry) find(name string) (*registered, error) {
+	switch t := g.byName[name]; {
+	case t == nil:
+		return nil, fmt.Errorf("shunt: topic %q is not registered", name)
+	case t.rules.Topic != name:
+		return nil, fmt.Errorf("shunt: topic %q is not registered; it is a retry topic of %q", name, t.rules.Topic)
+	default:
+		return t, nil
+	}
+}
+
+// owners maps each topic to consume to its registered topic.
+func (g *registry) owners() map[string]string {
+	owners := map[string]string{}
+	for name, t := range g.byName {
+		owners[name] = t.rules.Topic
+	}
+	return owners
+}
+
+// targets returns the topics that the router publishes to.
+func (g *registry) targets() map[string]cluster.Target {
+	targets := map[string]cluster.Target{}
+	for _, t := range g.topics {
+		for _, step := range t.rules.Chain.Steps {
+			if step.Topic != "" {
+				targets[step.Topic] = cluster.Target{Sources: []string{t.rules.Topic}, Delay: step.Delay}
+			}
+		}
+		if dlq := t.rules.Chain.DLQ; dlq != "" {
+			targets[dlq] = cluster.Target{Sources: append(targets[dlq].Sources, t.rules.Topic)}
+		}
+	}
+	return targets
+}

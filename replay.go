@@ -1,0 +1,67 @@
+package shunt
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/replay"
+)
+
+// ReplayOptions configure Router.Replay. Filter and Progress are called one at a time.
+type ReplayOptions struct {
+	Filter    func(*Message) bool // reports whether to replay a message, and sees its Retry; nil: all
+	DryRun    bool                // count only: no handler is called and nothing is written
+	PerSecond float64             // the most messages a second; 0: no limit
+	Progress  func(ReplayResult)  // called about ten times a second, and at the end
+}
+
+// ReplayResult counts the messages of a replay.
+type ReplayResult struct {
+	Matched   int // passed the filter
+	Succeeded int
+	Failed    int // failed again, and stay available
+	Gone      int // awaited replay, and are no longer in Kafka
+}
+
+// Replay gives the handler of a registered topic one attempt at each of this group's dead letters
+// and recorded drops, with Message.Retry filled in, under the topic's ordering and worker bounds.
+// It publishes nothing, and in a shared DLQ it leaves other topics' and groups' records alone.
+//
+// It works beside running routers or with none, and returns when it has been through what was
+// there at its start. Handler failures are counted, not returned. If ctx ends, it cancels its
+// handlers and returns the counts so far with ctx's error.
+//
+// Progress is kept in the consumer group "<group>.shunt-replay.<topic>". An interrupted run resumes,
+// a message that succeeded is not repeated, and one that failed again or was filtered out stays
+// available. When that record is full or has expired it forgets successes, never failures.
+// Two replays of one topic at the same time each handle the same messages.
+func (r *Router) Replay(ctx context.Context, topic string, opts ReplayOptions) (ReplayResult, error) {
+	t, err := r.find(topic)
+	if err != nil {
+		return ReplayResult{}, err
+	}
+	if !(opts.PerSecond >= 0) {
+		return ReplayResult{}, fmt.Errorf("shunt: replay %q: PerSecond is %v; give a rate, or 0 for no limit", topic, opts.PerSecond)
+	}
+	route := r.route(t)
+	route.Lane = r.pool.Lane(t.limit)                            // the live one may be paused
+	route.BatchWait = min(route.BatchWait, 100*time.Millisecond) // all its records are there already
+
+	run := replay.Options{
+		Brokers: r.brokers, Config: r.config, Route: route, Workers: min(r.workers, t.workers),
+		DryRun: opts.DryRun, PerSecond: opts.PerSecond,
+	}
+	if opts.Filter != nil {
+		run.Filter = func(d *engine.Delivery) bool { return opts.Filter(newMessage(d)) }
+	}
+	if opts.Progress != nil {
+		run.Progress = func(res replay.Result) { opts.Progress(ReplayResult(res)) }
+	}
+	res, err := replay.Run(ctx, run)
+	if err != nil {
+		err = fmt.Errorf("shunt: replay %q: %w", topic, err)
+	}
+	return ReplayResult(res), err
+}
