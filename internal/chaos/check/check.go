@@ -1,0 +1,151 @@
+// Package check judges a fault run by its evidence: what the producer had
+// acknowledged, what the topics hold, and what the handlers wrote down. It imports
+// nothing of the router's, and reads Kafka with another client.
+package check
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/shunt/shunt/internal/chaos/journal"
+	"github.com/shunt/shunt/internal/chaos/plan"
+)
+
+// A Partition names a partition of a topic.
+type Partition struct {
+	Topic string
+	Index int32
+}
+
+func (p Partition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.Index) }
+
+// Offsets holds an offset for each partition.
+type Offsets map[Partition]int64
+
+// An Ack is the broker's word that it has stored a record.
+type Ack struct {
+	ID        plan.ID
+	Partition int32
+	Offset    int64
+}
+
+// A Record is a record as read back from a topic.
+type Record struct {
+	ID        plan.ID
+	Damaged   bool   // its key or value is not what was produced
+	Group     string // of a hop or a dead letter
+	NotBefore int64  // of a hop, in Unix nanoseconds
+}
+
+// A Calm is a moment at which all faults had ended.
+type Calm struct {
+	At   time.Time
+	Ends Offsets // the end offsets at that moment, or a little later
+}
+
+// Evidence is all that is known of a run.
+type Evidence struct {
+	Acks      []Ack
+	Logs      map[Partition][]Record    // each indexed by offset
+	Processes map[string][]journal.Call // by the name of the process
+	Commits   map[string]Offsets        // by group, at the end
+	Calms     []Calm
+}
+
+// A Promise is something that the router guarantees.
+type Promise string
+
+// The promises that are checked.
+const (
+	NothingLost    Promise = "nothing lost"
+	NothingAltered Promise = "nothing altered"
+	FullChain      Promise = "nothing given up early"
+	OrderHeld      Promise = "order held"
+	NoEarlyRetry   Promise = "no retry ran early"
+	BoundsHeld     Promise = "worker bounds held"
+	NothingStuck   Promise = "no partition stuck"
+)
+
+// Promises lists the promises in the order of a report.
+var Promises = []Promise{NothingLost, NothingAltered, FullChain, OrderHeld, NoEarlyRetry, BoundsHeld, NothingStuck}
+
+// A Breach sums up the violations of one promise.
+type Breach struct {
+	Count    int
+	Examples []string // the first few
+}
+
+// A Report is the verdict on a run. Each group accounts for each record, so
+// Handled, DeadLettered, Replayed and the losses add up to twice the records.
+type Report struct {
+	Records                         int
+	Handled, DeadLettered, Replayed int
+	Duplicates                      int // outcomes beyond a record's first in a group
+
+	Ownerships  int // of partitions whose order was checked
+	Retries     int // deliveries from retry topics
+	PeakWorkers int
+
+	// LongestStall is the longest that a group made no call for a partition of a
+	// main topic, the time of the faults included.
+	LongestStall time.Duration
+
+	// Recoveries holds, for each calm, how long it took until both groups had
+	// handled a record from after it on every partition of the main topics.
+	Recoveries []time.Duration
+
+	Breaches map[Promise]Breach
+}
+
+// Check holds the evidence against every promise.
+func Check(e Evidence) Report {
+	c := checker{Evidence: e, Report: Report{Records: len(e.Acks), Breaches: map[Promise]Breach{}}}
+	histories := c.histories()
+	c.account(histories)
+	c.checkRetries(histories)
+	c.checkOrder()
+	c.checkWorkers()
+	c.checkFlow()
+	return c.Report
+}
+
+type checker struct {
+	Evidence
+	Report
+}
+
+func (c *checker) breach(p Promise, format string, args ...any) {
+	b := c.Breaches[p]
+	if b.Count++; b.Count <= 5 {
+		b.Examples = append(b.Examples, fmt.Sprintf(format, args...))
+	}
+	c.Breaches[p] = b
+}
+
+// calls yields every call of the run, with the name of its process.
+func (c *checker) calls(yield func(string, *journal.Call) bool) {
+	for process, calls := range c.Processes {
+		for i := range calls {
+			if !yield(process, &calls[i]) {
+				return
+			}
+		}
+	}
+}
+
+// record returns the record at an offset, and whether the log has it with that ID.
+func (c *checker) record(p Partition, offset int64, id plan.ID) (Record, bool) {
+	if log := c.Logs[p]; offset >= 0 && offset < int64(len(log)) {
+		return log[offset], log[offset].ID == id
+	}
+	return Record{}, false
+}
+
+// partitionOf returns the partition that a live call's messages came from.
+func partitionOf(call *journal.Call) Partition {
+	route := plan.Routes[call.Route]
+	if call.Source == journal.Retry {
+		return Partition{route.RetryTopic(), call.Partition}
+	}
+	return Partition{route.Topic, call.Partition}
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shunt/shunt/internal/apache"
+	"github.com/shunt/shunt/internal/chaos/plan"
+)
+
+const (
+	brokers    = 3
+	minInSync  = 2
+	partitions = 3
+
+	// brokerTimeout is how long the controller takes to give a broker up for dead.
+	brokerTimeout = 4 * time.Second
+)
+
+// A cluster is Apache Kafka behind proxies, with a client that goes around them.
+type cluster struct {
+	*apache.Cluster
+	links []*link // by broker ID
+	admin *kadm.Client
+}
+
+func startCluster(ctx context.Context) (*cluster, error) {
+	c := new(cluster)
+	var err error
+	c.Cluster, err = apache.Start(ctx, apache.Config{
+		Brokers: brokers,
+		Advertise: func(_ int32, addr string) (string, error) {
+			l, err := newLink(addr)
+			if err != nil {
+				return "", err
+			}
+			c.links = append(c.links, l)
+			return l.proxy.Listen, nil
+		},
+		Settings: map[string]string{
+			"min.insync.replicas":                     strconv.Itoa(minInSync),
+			"broker.session.timeout.ms":               fmt.Sprint(brokerTimeout.Milliseconds()),
+			"broker.heartbeat.interval.ms":            "500",
+			"leader.imbalance.check.interval.seconds": "5", // so a restarted broker leads again
+			"replica.fetch.backoff.ms":                "200",
+		},
+		// Brokers that restart this often never win back what the optimizing compiler costs.
+		JavaFlags: []string{"-Xmx512m", "-XX:TieredStopAtLevel=1"},
+	})
+	if err == nil {
+		c.admin, err = kadm.NewOptClient(c.clientOptions()...)
+	}
+	if err == nil {
+		err = c.createTopics(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	return c, nil
+}
+
+func (c *cluster) close() error {
+	if c.admin != nil {
+		c.admin.Close()
+	}
+	for _, l := range c.links {
+		l.proxy.Stop()
+	}
+	if c.Cluster == nil {
+		return nil
+	}
+	return c.Close()
+}
+
+// clientOptions set up a client that network faults do not touch, and that gets
+// over the others quickly, so that the recoveries measured are the routers'.
+func (c *cluster) clientOptions() []kgo.Opt {
+	direct := map[string]string{}
+	for id, addr := range c.Addrs() {
+		direct[addr] = c.links[id].proxy.Upstream
+	}
+	return []kgo.Opt{
+		kgo.SeedBrokers(c.Addrs()...),
+		kgo.Dialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, direct[addr])
+		}),
+		kgo.MetadataMinAge(200 * time.Millisecond),
+		kgo.MetadataMaxAge(time.Second),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }),
+	}
+}
+
+func (c *cluster) createTopics(ctx context.Context) error {
+	return eventually(ctx, "create the topics", func(ctx context.Context) error {
+		created, err := c.admin.CreateTopics(ctx, partitions, brokers, nil, plan.AllTopics()...)
+		for _, topic := range created {
+			if !errors.Is(topic.Err, kerr.TopicAlreadyExists) {
+				err = errors.Join(err, topic.Err)
+			}
+		}
+		return err
+	})
+}
+
+func (c *cluster) coordinator(ctx context.Context, group string) (broker *apache.Node, err error) {
+	err = eventually(ctx, "find the coordinator of "+group, func(ctx context.Context) error {
+		found := c.admin.FindGroupCoordinators(ctx, group)[group]
+		if found.Err == nil {
+			broker = c.Brokers[found.NodeID]
+		}
+		return found.Err
+	})
+	return broker, err
+}
+
+// leader returns the broker that leads a topic's first partition.
+func (c *cluster) leader(ctx context.Context, topic string) (broker *apache.Node, err error) {
+	err = eventually(ctx, "find the leader of "+topic, func(ctx context.Context) error {
+		topics, err := c.admin.ListTopics(ctx, topic)
+		first, ok := topics[topic].Partitions[0]
+		if !ok || first.Leader < 0 {
+			return errors.Join(errors.New("it has none"), err)
+		}
+		broker = c.Brokers[first.Leader]
+		return nil
+	})
+	return broker, err
+}
+
+func (c *cluster) requireReplicas(ctx context.Context, n int, topics []string) error {
+	change := []kadm.AlterConfig{{Name: "min.insync.replicas", Value: new(strconv.Itoa(n))}}
+	return eventually(ctx, "set min.insync.replicas", func(ctx context.Context) error {
+		altered, err := c.admin.AlterTopicConfigs(ctx, change, topics...)
+		for _, topic := range altered {
+			err = errors.Join(err, topic.Err)
+		}
+		return err
+	})
+}
+
+// addPartition adds a partition to each topic. Kafka refuses while it has too few
+// brokers for the replicas, so this may take until they are back.
+func (c *cluster) addPartition(ctx context.Context, topics ...string) error {
+	for _, topic := range topics {
+		err := eventually(ctx, "add a partition to "+topic, func(ctx context.Context) error {
+			added, err := c.admin.CreatePartitions(ctx, 1, topic)
+			return errors.Join(err, added.Error())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

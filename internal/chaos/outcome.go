@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/shunt/shunt/internal/chaos/check"
+)
+
+// An outcome is what a finished run has shown.
+type outcome struct {
+	options
+	check.Report
+	rounds []round
+	trends []check.Trend
+	took   time.Duration
+}
+
+// verdict returns nil if the run passed.
+func (o *outcome) verdict() error {
+	if o.mutant != nil {
+		if o.Breaches[check.NothingLost].Count == 0 {
+			return errors.New("the checker found no loss, though the router " + o.mutant.flaw)
+		}
+		return nil
+	}
+	var errs []error
+	for _, p := range check.Promises {
+		if n := o.Breaches[p].Count; n > 0 {
+			errs = append(errs, fmt.Errorf("%q was broken %d times", p, n))
+		}
+	}
+	if slowest := slices.Max(o.Recoveries); o.mode.timed && slowest > recoveryTarget {
+		errs = append(errs, fmt.Errorf("a recovery took %v, over the target of %v", tenths(slowest), recoveryTarget))
+	}
+	for _, t := range o.trends {
+		if !t.Flat() {
+			errs = append(errs, fmt.Errorf("%s grew from %d to %d", t.Resource, t.Early, t.Late))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (o *outcome) print(out io.Writer) {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	defer w.Flush()
+
+	fmt.Fprintln(w, "\nround\tflowing after\tfaults")
+	faults := 0
+	for i, r := range o.rounds {
+		faults += len(r.faults)
+		fmt.Fprintf(w, "%d\t%v\t%s\n", i+1, tenths(o.Recoveries[i]), strings.Join(r.faults, "; "))
+	}
+
+	fmt.Fprintf(w, "\nseed\t%d\n", o.seed)
+	if o.mutant != nil {
+		fmt.Fprintf(w, "mutant\tthe router %s, so losses are expected\n", o.mutant.flaw)
+	}
+	fmt.Fprintf(w, "time\t%v\n", o.took.Round(time.Second))
+	fmt.Fprintf(w, "records\t%d, each for two groups\n", o.Records)
+	fmt.Fprintf(w, "faults\t%d\n", faults)
+	fmt.Fprintf(w, "outcomes\t%d handled, %d in the DLQ, %d dropped and replayed\n", o.Handled, o.DeadLettered, o.Replayed)
+	fmt.Fprintf(w, "losses\t%d\n", o.Breaches[check.NothingLost].Count)
+	fmt.Fprintf(w, "duplicates\t%d\n", o.Duplicates)
+	fmt.Fprintf(w, "longest stall\t%v, faults included\n", tenths(o.LongestStall))
+	fmt.Fprintf(w, "slowest recovery\t%v (target %v)\n", tenths(slices.Max(o.Recoveries)), recoveryTarget)
+	fmt.Fprintf(w, "checked\t%d ownerships, %d retries, up to %d calls at once\n\n", o.Ownerships, o.Retries, o.PeakWorkers)
+
+	for _, p := range check.Promises {
+		b := o.Breaches[p]
+		fmt.Fprintf(w, "%s\t%s\n", p, answer(b.Count == 0))
+		for _, example := range b.Examples {
+			fmt.Fprintf(w, "\t  %s\n", example)
+		}
+	}
+	for _, t := range o.trends {
+		fmt.Fprintf(w, "%s flat\t%s: %d, then %d (limit %d)\n", t.Resource, answer(t.Flat()), t.Early, t.Late, t.Limit)
+	}
+}
+
+func answer(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "NO"
+}
+
+func tenths(d time.Duration) time.Duration { return d.Round(100 * time.Millisecond) }

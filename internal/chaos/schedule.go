@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// A mode is a kind of run. It goes on until it has met all of its minimums, and
+// has used each of its faults.
+type mode struct {
+	// layers holds the faults by what they break. A round takes at most one from
+	// each layer, with the given chance, and inflicts them together.
+	layers [][]fault
+	chance float64
+
+	rate            int // records a second
+	records, faults int
+	duration        time.Duration
+	rest            time.Duration // between rounds
+
+	// timed holds the run to recoveryTarget. Other runs only report their
+	// recoveries, so that a busy machine cannot fail them.
+	timed bool
+
+	// watched spares the first router's process, and checks that it does not grow.
+	watched bool
+}
+
+const recoveryTarget = 15 * time.Second
+
+var modes = map[string]mode{
+	"full": {
+		layers: [][]fault{
+			{killRouter, freezeRouter, restartRouters},
+			{killCoordinator, killLeader, restartBroker, loseQuorum, refuseHops},
+			{cutConnections, delayConnections, muteBroker, addPartitions},
+		},
+		chance: 0.75, rate: 4000, records: 1_000_000, faults: 30, timed: true,
+	},
+	"short": {
+		layers: [][]fault{
+			{killRouter, freezeRouter, restartRouters},
+			{killCoordinator, loseQuorum, refuseHops},
+			{cutConnections, delayConnections, addPartitions},
+		},
+		chance: 1, rate: 1000,
+	},
+	"soak": {
+		layers: [][]fault{
+			{killRouter, freezeRouter, restartRouters},
+			{cutConnections, delayConnections, muteBroker, cutConnections, killCoordinator},
+		},
+		chance: 0.75, rate: 300, duration: 20 * time.Minute, rest: 10 * time.Second, watched: true,
+	},
+}
+
+// A fault breaks something, and returns once it has put it right again.
+type fault struct {
+	name    string
+	inflict func(r *run, ctx context.Context, dice *rand.Rand) error
+}
+
+// A blow is a fault as one round inflicts it.
+type blow struct {
+	fault
+	after time.Duration // from the start of the round
+	dice  *rand.Rand    // its own, so that timing does not change what it draws
+}
+
+// A schedule deals out rounds. They depend on the seed alone.
+type schedule struct {
+	mode  mode
+	dice  *rand.Rand
+	decks [][]fault // for each layer, the faults left before it is shuffled again
+	dealt []int     // for each layer
+}
+
+func newSchedule(m mode, seed uint64) *schedule {
+	return &schedule{
+		mode:  m,
+		dice:  rand.New(rand.NewPCG(seed, 0)),
+		decks: make([][]fault, len(m.layers)),
+		dealt: make([]int, len(m.layers)),
+	}
+}
+
+// next returns the next round, which has at least one blow.
+func (s *schedule) next() []blow {
+	var round []blow
+	for len(round) == 0 {
+		for layer := range s.decks {
+			if s.dice.Float64() < s.mode.chance {
+				after := between(s.dice, 0, 2*time.Second)
+				round = append(round, blow{s.deal(layer), after, rand.New(rand.NewPCG(s.dice.Uint64(), 0))})
+			}
+		}
+	}
+	return round
+}
+
+func (s *schedule) deal(layer int) fault {
+	if len(s.decks[layer]) == 0 {
+		for _, i := range s.dice.Perm(len(s.mode.layers[layer])) {
+			s.decks[layer] = append(s.decks[layer], s.mode.layers[layer][i])
+		}
+	}
+	f := s.decks[layer][0]
+	s.decks[layer] = s.decks[layer][1:]
+	s.dealt[layer]++
+	return f
+}
+
+// done reports whether enough faults were dealt, and each of them at least once.
+func (s *schedule) done() bool {
+	total := 0
+	for layer, n := range s.dealt {
+		if n < len(s.mode.layers[layer]) {
+			return false
+		}
+		total += n
+	}
+	return total >= s.mode.faults
+}
+
+func between(dice *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(dice.Int64N(int64(most-least)))
+}
+
+func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }

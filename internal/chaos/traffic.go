@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shunt/shunt/internal/chaos/check"
+	"github.com/shunt/shunt/internal/chaos/plan"
+)
+
+// traffic is a steady stream of keyed records. During an outage they queue in the
+// producer, and arrive together afterwards.
+type traffic struct {
+	client *kgo.Client
+	stop   context.CancelFunc
+	wg     sync.WaitGroup
+
+	mu   sync.Mutex
+	acks []check.Ack
+}
+
+func startTraffic(ctx context.Context, rate int, opts []kgo.Opt) (*traffic, error) {
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.MaxBufferedRecords(rate * int(patience.Seconds())),
+	}, opts...)...)
+	if err != nil {
+		return nil, err
+	}
+	t := &traffic{client: client}
+	ctx, t.stop = context.WithCancel(ctx)
+	t.wg.Go(func() { t.produce(ctx, rate) })
+	return t, nil
+}
+
+func (t *traffic) produce(ctx context.Context, rate int) {
+	var id plan.ID
+	for start := time.Now(); ctx.Err() == nil; sleep(ctx, 100*time.Millisecond) {
+		for due := plan.ID(time.Since(start).Seconds() * float64(rate)); id < due; id++ {
+			record := &kgo.Record{Topic: id.Topic(), Key: []byte(id.Key()), Value: id.Value()}
+			t.client.TryProduce(context.WithoutCancel(ctx), record, t.note)
+		}
+	}
+}
+
+// note keeps an acknowledgment. Nothing is promised of a record without one.
+func (t *traffic) note(r *kgo.Record, err error) {
+	if err != nil {
+		return
+	}
+	id, _ := plan.Identify(r.Key, r.Value)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.acks = append(t.acks, check.Ack{ID: id, Partition: r.Partition, Offset: r.Offset})
+}
+
+// acknowledged returns the acknowledgments so far.
+func (t *traffic) acknowledged() []check.Ack {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.acks
+}
+
+// finish stops producing, and waits for the last acknowledgments.
+func (t *traffic) finish(ctx context.Context) error {
+	t.stop()
+	t.wg.Wait()
+	defer t.client.Close()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := t.client.Flush(ctx); err != nil {
+		return fmt.Errorf("flush the producer: %w", err)
+	}
+	return nil
+}
