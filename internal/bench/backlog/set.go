@@ -1,0 +1,118 @@
+// Package backlog makes the records that the benchmark runs on, and accounts
+// for their arrival.
+package backlog
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+)
+
+// A Set describes numbered records and how they are spread. Equal sets hold
+// equal records. Each partition has one unbroken run of numbers.
+type Set struct {
+	Name       string // the topic, or the stem of the topics' names
+	Topics     int
+	Partitions int // in each topic
+	Records    int // in all topics together
+	Keys       int // how many distinct keys; 0 gives each record its own
+	Size       int // of a value, in bytes
+	Codec      Codec
+}
+
+// TopicNames returns the topics that hold the set.
+func (s Set) TopicNames() []string {
+	names := make([]string, s.Topics)
+	for i := range names {
+		names[i] = s.topicName(i)
+	}
+	return names
+}
+
+func (s Set) topicName(i int) string {
+	if s.Topics == 1 {
+		return s.Name
+	}
+	return s.Name + "." + strconv.Itoa(i)
+}
+
+// Lanes returns the number of partitions in all of the set's topics.
+func (s Set) Lanes() int { return s.Topics * s.Partitions }
+
+// Depth returns the number of records in the fullest partition.
+func (s Set) Depth() int { return (s.Records + s.Lanes() - 1) / s.Lanes() }
+
+// Key returns the key of record id. Keys are drawn at random, and belong to
+// one partition each where there are enough of them.
+func (s Set) Key(id int) []byte {
+	key := id
+	if s.Keys > 0 {
+		perLane := max(s.Keys/s.Lanes(), 1)
+		key = (id/s.Depth()*perLane + Draw(id, perLane)) % s.Keys
+	}
+	return strconv.AppendInt(append(make([]byte, 0, 16), "key-"...), int64(key), 10)
+}
+
+// An Order is what every value decodes to as JSON.
+type Order struct {
+	ID     string `json:"id"`
+	Amount int    `json:"amount"`
+	Paid   bool   `json:"paid"`
+	Note   string `json:"note"`
+}
+
+// Value returns the value of record id: an Order of exactly s.Size bytes.
+func (s Set) Value(id int) []byte {
+	const end = `"}`
+	value := fmt.Appendf(make([]byte, 0, s.Size), `%s%0*d","amount":%d,"paid":true,"note":"`,
+		idPrefix, idDigits, id, Draw(id, 100_000))
+	text, n := prose(), s.Size-len(value)-len(end)
+	value = append(value, text[Draw(id, len(text)-n):][:n]...)
+	return append(value, end...)
+}
+
+// The number stands at a fixed place in the value, so that reading it costs
+// next to nothing and is the same work whatever client fetched the record.
+const (
+	idPrefix = `{"id":"`
+	idDigits = 9
+)
+
+// ID returns the number of the record with this value.
+func ID(value []byte) int {
+	id := 0
+	for _, digit := range value[len(idPrefix):][:idDigits] {
+		id = id*10 + int(digit-'0')
+	}
+	return id
+}
+
+// A Header is one of a record's headers.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Headers are on every record.
+var Headers = []Header{
+	{"content-type", []byte("application/json")},
+	{"source", []byte("checkout")},
+}
+
+// Draw returns a number below n that looks random and depends only on its arguments.
+func Draw(id, n int) int {
+	return int(rand.NewPCG(uint64(id), uint64(n)).Uint64() % uint64(n))
+}
+
+// prose is filler that compresses about as well as text does. It is longer
+// than the largest value.
+var prose = sync.OnceValue(func() []byte {
+	const size, vocabulary = 1 << 20, 2000
+	text := make([]byte, 0, size+16)
+	for i := 0; len(text) < size; i++ {
+		word := Draw(Draw(i, vocabulary), 1<<30)
+		text = append(strconv.AppendInt(text, int64(word), 36), ' ')
+	}
+	return text
+})

@@ -1,0 +1,78 @@
+package trial
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/internal/bench/backlog"
+	"github.com/shunt/shunt/internal/bench/contender"
+	"github.com/shunt/shunt/internal/bench/report"
+)
+
+func (t *trial) replay(ctx context.Context) error {
+	// The dead letters belong to one group, so every trial would otherwise
+	// resume where the one before it ended.
+	if err := t.cluster.DeleteGroup(ctx, t.Group+".shunt-replay."+t.Input.Name); err != nil {
+		return err
+	}
+	ledger := backlog.NewLedger(t.Input.Records)
+	cfg := t.config(note(ledger))
+	cfg.DLQ = t.Scratch.Name
+	router, err := contender.NewRouter(cfg)
+	if err != nil {
+		return err
+	}
+	_, err = router.Replay(ctx, t.Input.Name, shunt.ReplayOptions{})
+	if err = errors.Join(err, ledger.Check()); err != nil {
+		return err
+	}
+	return t.finish(ctx, ledger)
+}
+
+// list reports the command's CPU time and memory, not this process's.
+func (t *trial) list(ctx context.Context) error {
+	//nolint:gosec // The command is the one that the benchmark built.
+	cmd := exec.CommandContext(ctx, t.Command, "ls", t.Scratch.Name, "--brokers", strings.Join(t.Brokers, ","), "--output", "jsonl")
+	cmd.Stderr = os.Stderr
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	ledger := backlog.NewLedger(t.Input.Records)
+	if err := errors.Join(noteLines(out, ledger), out.Close(), cmd.Wait(), ledger.Check()); err != nil {
+		return fmt.Errorf("shunt ls: %w", err)
+	}
+	n, state := float64(t.Input.Records), cmd.ProcessState
+	t.figures[report.Rate] = n / ledger.Elapsed().Seconds()
+	t.figures[report.CPU] = in(time.Microsecond, state.UserTime()+state.SystemTime()) / n
+	t.figures[report.Peak] = peak(state.SysUsage().(*syscall.Rusage)) / mebibyte
+	return nil
+}
+
+// noteLines finds the record's number in each line. Decoding the JSON would
+// take more of the machine than writing it did.
+func noteLines(r io.Reader, ledger *backlog.Ledger) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, mebibyte), mebibyte)
+	for lines.Scan() {
+		_, value, ok := bytes.Cut(lines.Bytes(), []byte(`"value":"`))
+		if !ok {
+			return fmt.Errorf("no value in %q", lines.Bytes())
+		}
+		ledger.Add(backlog.ID(value))
+	}
+	return lines.Err()
+}
