@@ -1,0 +1,29 @@
+package fifo_test
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shunt/shunt/internal/fifo"
+)
+
+func TestQueueKeepsOrderAsItGrowsAndWraps(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 1))
+	var q fifo.Queue[int]
+	var want []int
+	for i := range 10_000 {
+		if len(want) == 0 || random.IntN(100) < 52 {
+			q.Push(i)
+			want = append(want, i)
+			require.Equal(t, i, *q.At(q.Len() - 1))
+		} else {
+			require.Equal(t, want[0], q.Pop())
+			want = want[1:]
+		}
+		q.Shrink()
+		require.Equal(t, len(want), q.Len())
+	}
+}
