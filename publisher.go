@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/IBM/sarama"
@@ -40,8 +41,10 @@ type Publisher struct {
 type PublisherOption func(*Publisher)
 
 // WithPublisherSaramaConfig sets the connection, security, version, compression and partitioner.
-// Without it keys are placed as Java clients place them. sarama.NewConfig places them differently;
-// set Producer.Partitioner to sarama.NewMurmur2Partitioner for Java's way. cfg is never written to.
+// cfg is never written to.
+//
+// Keys are placed as Java clients place them, unless Producer.Partitioner was changed from what
+// sarama.NewConfig sets. To place them as sarama does, set it to sarama.NewCustomPartitioner().
 func WithPublisherSaramaConfig(cfg *sarama.Config) PublisherOption {
 	return func(p *Publisher) { p.given = cfg }
 }
@@ -79,13 +82,18 @@ func (p *Publisher) init(brokers []string) error {
 	if err != nil {
 		return err
 	}
-	partitioner := sarama.NewMurmur2Partitioner
-	if p.given != nil && p.given.Producer.Partitioner != nil {
-		partitioner = p.given.Producer.Partitioner
-	}
 	p.tracer = p.otel.tracer("")
-	p.producer, err = produce.New(brokers, cfg, produce.Options{Partitioner: partitioner})
+	p.producer, err = produce.New(brokers, cfg, produce.Options{Partitioner: partitioner(p.given)})
 	return err
+}
+
+// partitioner does not take sarama's default for a choice, or turning on TLS would move every key.
+func partitioner(cfg *sarama.Config) sarama.PartitionerConstructor {
+	if cfg == nil || cfg.Producer.Partitioner == nil ||
+		reflect.ValueOf(cfg.Producer.Partitioner).Pointer() == reflect.ValueOf(sarama.NewHashPartitioner).Pointer() {
+		return sarama.NewMurmur2Partitioner
+	}
+	return cfg.Producer.Partitioner
 }
 
 // Publish writes each message's Key, Value and Headers to its Topic, with its Timestamp or else the
