@@ -1,0 +1,49 @@
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# The benchmark and the fault run are modules of their own, so that their dependencies stay out of go.mod.
+TOOLS := internal/bench internal/chaos
+KAFKA := go run ./internal/cmd/kafka
+BROKER_TESTS := ./internal/suite/... ./internal/brokertest/... ./cmd/...
+
+.PHONY: help build test test-kafka test-tools lint vet fuzz kafka bench bench-kafka chaos soak
+
+help: ## List the targets
+	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
+
+build: ## Compile everything, and put the command in bin/shunt
+	go build ./...
+	go build -o bin/shunt ./cmd/shunt
+
+test: ## Run the tests on the embedded broker (needs only Go)
+	go test -race ./...
+
+test-kafka: ## Run the broker tests on Apache Kafka, plain and over TLS with SCRAM (or on SHUNT_BROKERS)
+	$(KAFKA) -- sh -c 'go test -race -count=1 $(BROKER_TESTS) && \
+		if [ -n "$$SHUNT_SECURE_BROKERS" ]; then SHUNT_SECURE=1 go test -race -count=1 ./internal/suite/...; fi'
+
+test-tools: ## Test the benchmark and the fault run's checker
+	for dir in $(TOOLS); do go -C $$dir test ./... || exit; done
+
+lint: ## Run golangci-lint on every module
+	for dir in . $(TOOLS); do (cd $$dir && $(GOLANGCI_LINT) run ./...) || exit; done
+
+vet: ## Run go vet on every module
+	for dir in . $(TOOLS); do go -C $$dir vet ./... || exit; done
+
+fuzz: ## Fuzz the header and commit-metadata decoders for 30 s each
+	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s ./internal/header
+	go test -run '^$$' -fuzz FuzzDecode -fuzztime 30s ./internal/offsets
+
+kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C (needs Java 17 and Maven)
+	$(KAFKA) -port 9092
+
+bench: ## Measure shunt beside its peers on the embedded broker (flags in ARGS)
+	go -C internal/bench run . $(ARGS)
+
+bench-kafka: ## The same on Apache Kafka
+	$(KAFKA) -- go -C internal/bench run . $(ARGS)
+
+chaos: ## Account for every record through faults on three brokers (flags in ARGS)
+	go -C internal/chaos run . $(ARGS)
+
+soak: ## Check that heap, goroutines and connections stay flat for 20 minutes
+	go -C internal/chaos run . -mode soak $(ARGS)
