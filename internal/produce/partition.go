@@ -24,6 +24,9 @@ type partition struct {
 	sequence sequence
 	encoder  encoder
 	failures streak
+	refused  []*Request // as invalid, with refusal as the last error
+	refusal  error
+	refusals streak
 }
 
 func newPartition(producer *Producer, topic string, id int32) *partition {
@@ -34,8 +37,12 @@ func newPartition(producer *Producer, topic string, id int32) *partition {
 
 func (p *partition) serve(queue []*Request) {
 	for len(queue) > 0 {
-		queue = p.writeNext(queue)
+		if queue = p.writeNext(queue); len(queue) == 0 && len(p.refused) > 0 {
+			queue, p.refused = p.producer.backOff(&p.refusals, p.Topic, p.refused, p.refusal), nil
+			queue = p.inbox.more(queue)
+		}
 	}
+	p.refusals = streak{}
 }
 
 // writeNext writes a batch from the front of queue, and returns what is left to write.
@@ -61,6 +68,9 @@ func (p *partition) writeNext(queue []*Request) []*Request {
 			p.alone = n
 			p.sequence.restart()
 			return queue
+		case invalid(err):
+			p.setAside(queue[0], err)
+			return queue[1:]
 		}
 
 		batch := slices.Clone(queue[:n])
@@ -71,6 +81,13 @@ func (p *partition) writeNext(queue []*Request) []*Request {
 			return queue
 		}
 	}
+}
+
+// setAside takes an invalid record out of the way of the others, to be tried again after them.
+func (p *partition) setAside(req *Request, err error) {
+	p.alone = max(0, p.alone-1)
+	p.sequence.restart()
+	p.refused, p.refusal = append(p.refused, p.producer.keepWanted([]*Request{req}, err)...), err
 }
 
 func (p *partition) nextBatch(queue []*Request) (n, size int) {
@@ -113,7 +130,7 @@ func (p *partition) writeAs(reqs []*Request, codec sarama.CompressionCodec) (off
 			_ = client.RefreshMetadata(p.Topic) // the leader may have moved
 		}
 	}()
-	if err := p.sequence.prepare(client); err != nil {
+	if err := p.sequence.prepare(&p.producer.identity, client); err != nil {
 		return 0, client.Explain(err)
 	}
 	leader, err := client.Leader(p.Topic, p.ID)

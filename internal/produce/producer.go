@@ -43,7 +43,8 @@ type Owner interface {
 // Options configure a producer.
 type Options struct {
 	Partitioner sarama.PartitionerConstructor
-	// OnFailure, if set, hears of each failed try, and for how long the tries have been failing.
+	// OnFailure, if set, hears of each failed try, and for how long the tries have been
+	// denied, if this one was, or else have been failing otherwise.
 	OnFailure func(topic string, err error, failingFor time.Duration)
 }
 
@@ -55,6 +56,8 @@ type Producer struct {
 	ctx    context.Context // ends at Close
 	stop   context.CancelFunc
 	wg     sync.WaitGroup
+
+	identity identity
 
 	mu     sync.Mutex
 	topics map[string]*topic

@@ -1,6 +1,7 @@
 package produce_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"strconv"
@@ -153,4 +154,22 @@ func TestWritesFollowTheLeader(t *testing.T) {
 	require.NoError(t, r.broker.MoveTopicPartition("t", 0, 1-r.broker.LeaderFor("t", 0)))
 	require.NoError(t, r.send(t.Context(), 0, "b"))
 	require.Equal(t, []string{"a", "b"}, r.stored(0))
+}
+
+func TestAnInvalidRecordTakesNoNeighborWithIt(t *testing.T) {
+	r := start(t)
+	r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.InvalidRecord, Count: -1, When: func(req kmsg.Request) bool {
+		return bytes.Contains(req.AppendTo(nil), []byte("invalid"))
+	}})
+	ctx, cancel := context.WithCancel(t.Context())
+	stubborn := &owner{ctx, make(chan error, 1)}
+	r.Send(&produce.Request{Owner: stubborn, Message: sarama.ProducerMessage{Topic: "t", Value: sarama.StringEncoder("invalid")}})
+
+	err := r.send(t.Context(), 0, "a", "invalid", "b")
+	require.ErrorIs(t, err, sarama.ErrInvalidRecord)
+	require.ErrorContains(t, err, "1 of 3 messages failed")
+	require.Equal(t, []string{"a", "b"}, r.stored(0))
+	require.Empty(t, stubborn.done, "an owner that wants retries gets them")
+	cancel()
+	require.ErrorIs(t, <-stubborn.done, sarama.ErrInvalidRecord)
 }

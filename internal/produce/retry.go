@@ -8,18 +8,20 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/cluster"
 )
 
 // A streak is a run of failed tries. The zero value is none.
 type streak struct {
-	tries int
-	since time.Time
+	tries  int
+	since  time.Time // of the first try, or the last that changed denied
+	denied bool
 }
 
 // backOff tells the owners of reqs about err, waits, and returns the requests still wanted, in order.
 func (p *Producer) backOff(s *streak, topic string, reqs []*Request, err error) []*Request {
-	if s.tries++; s.tries == 1 {
-		s.since = time.Now()
+	if s.tries++; s.tries == 1 || s.denied != cluster.Denied(err) {
+		s.since, s.denied = time.Now(), cluster.Denied(err)
 	}
 	if p.opts.OnFailure != nil && p.ctx.Err() == nil {
 		p.opts.OnFailure(topic, err, time.Since(s.since))

@@ -3,37 +3,58 @@ package produce
 import (
 	"errors"
 	"math"
+	"sync"
 
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/cluster"
 )
 
+// An identity is the producer id that partitions start with. A broker tracks the epoch and
+// sequence of an id for each partition apart, so they can share it.
+type identity struct {
+	mu    sync.Mutex
+	first sequence
+}
+
 // A sequence numbers a partition's batches, so that the broker stores a repeated one once.
 type sequence struct {
-	ready bool  // id has been asked for
+	ready bool
 	id    int64 // -1 where the cluster gives none
 	epoch int16
 	next  int32
 }
 
-func (s *sequence) prepare(client *cluster.Client) error {
+func (s *sequence) prepare(shared *identity, client *cluster.Client) error {
 	if s.ready {
 		return nil
 	}
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if usedUp := s.epoch > 0 && s.id == shared.first.id; usedUp || !shared.first.ready {
+		first, err := newSequence(client)
+		if err != nil {
+			return err
+		}
+		shared.first = first
+	}
+	*s = shared.first
+	return nil
+}
+
+func newSequence(client *cluster.Client) (sequence, error) {
 	res, err := client.InitProducerID()
 	switch {
 	case errors.Is(err, sarama.ErrUnsupportedVersion), err == nil && res.Err != sarama.ErrNoError && !passing(res.Err):
 		// Before Kafka 2.8 an id takes a permission of its own. Without one a retry can duplicate.
-		*s = sequence{ready: true, id: -1}
+		return sequence{ready: true, id: -1}, nil
 	case err != nil:
-		return err
+		return sequence{}, err
 	case res.Err != sarama.ErrNoError:
-		return res.Err
+		return sequence{}, res.Err
 	default:
-		*s = sequence{ready: true, id: res.ProducerID, epoch: res.ProducerEpoch}
+		return sequence{ready: true, id: res.ProducerID, epoch: res.ProducerEpoch}, nil
 	}
-	return nil
 }
 
 func (s *sequence) stamp(batch *sarama.RecordBatch) {
@@ -51,9 +72,9 @@ func (s *sequence) advance(records int) {
 
 // restart begins a new epoch, in which no batch can be mistaken for an earlier one.
 func (s *sequence) restart() {
-	s.epoch, s.next = s.epoch+1, 0
-	if s.epoch == math.MaxInt16 {
-		*s = sequence{}
+	if s.ready {
+		s.epoch, s.next = s.epoch+1, 0
+		s.ready = s.epoch < math.MaxInt16
 	}
 }
 

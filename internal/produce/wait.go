@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -67,21 +68,31 @@ func (c *Call) Done(err error) {
 	}
 }
 
-func failures(calls []Call) (first error) {
-	failed := 0
+// A Failures is the error of a Wait whose calls have all ended.
+type Failures struct {
+	Each  []error // by call; nil for those that are stored
+	first error
+}
+
+func (f *Failures) Error() string { return f.first.Error() }
+
+// Unwrap returns the first failure.
+func (f *Failures) Unwrap() error { return f.first }
+
+func failures(calls []Call) error {
+	at := slices.IndexFunc(calls, func(c Call) bool { return c.err != nil })
+	if at < 0 {
+		return nil
+	}
+	f, failed := &Failures{Each: make([]error, len(calls))}, 0
 	for i := range calls {
-		if calls[i].err == nil {
-			continue
-		}
-		if failed++; failed == 1 {
-			first = fmt.Errorf("topic %q: %w", calls[i].Message.Topic, calls[i].err)
-			if len(calls) > 1 {
-				first = fmt.Errorf("message %d, to %w", i, first)
-			}
+		if err := calls[i].err; err != nil {
+			f.Each[i] = fmt.Errorf("topic %q: %w", calls[i].Message.Topic, err)
+			failed++
 		}
 	}
-	if failed > 0 && len(calls) > 1 {
-		return fmt.Errorf("%d of %d messages failed; the first: %w", failed, len(calls), first)
+	if f.first = f.Each[at]; len(calls) > 1 {
+		f.first = fmt.Errorf("%d of %d messages failed; the first: message %d, to %w", failed, len(calls), at, f.first)
 	}
-	return first
+	return f
 }
