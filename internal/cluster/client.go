@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/IBM/sarama"
 	"golang.org/x/net/proxy"
@@ -18,6 +20,7 @@ type Client struct {
 	brokers []string
 	ctx     context.Context
 	cut     context.CancelFunc
+	dialer  *dialer
 }
 
 // Open returns a client, without connecting yet. Once ctx ends its connections are cut, so that
@@ -25,7 +28,7 @@ type Client struct {
 func Open(ctx context.Context, brokers []string, cfg *sarama.Config) (*Client, error) {
 	ctx, cut := context.WithCancel(ctx)
 	own := *cfg
-	d := &dialer{ctx, cfg.Net.Proxy.Dialer}
+	d := &dialer{ctx: ctx, next: cfg.Net.Proxy.Dialer, opened: time.Now()}
 	if !cfg.Net.Proxy.Enable {
 		d.next = &net.Dialer{Timeout: cfg.Net.DialTimeout, KeepAlive: cfg.Net.KeepAlive, LocalAddr: cfg.Net.LocalAddr}
 	}
@@ -35,13 +38,18 @@ func Open(ctx context.Context, brokers []string, cfg *sarama.Config) (*Client, e
 		cut()
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ", "), err)
 	}
-	return &Client{client, brokers, ctx, cut}, nil
+	return &Client{client, brokers, ctx, cut, d}, nil
 }
 
 // Close interrupts requests under way and releases the client.
 func (c *Client) Close() error {
 	c.cut()
 	return c.Client.Close()
+}
+
+// Silence returns how long it has been since any broker sent anything.
+func (c *Client) Silence() time.Duration {
+	return time.Since(c.dialer.opened) - time.Duration(c.dialer.heard.Load())
 }
 
 // Admin returns an admin that works through c. It needs no closing.
@@ -82,8 +90,10 @@ func Denied(err error) bool {
 
 // A dialer makes connections that close when ctx ends.
 type dialer struct {
-	ctx  context.Context
-	next proxy.Dialer
+	ctx    context.Context
+	next   proxy.Dialer
+	opened time.Time
+	heard  atomic.Int64 // when a broker last sent something, as a duration since opened
 }
 
 func (d *dialer) Dial(network, addr string) (c net.Conn, err error) {
@@ -98,12 +108,21 @@ func (d *dialer) Dial(network, addr string) (c net.Conn, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{c, context.AfterFunc(d.ctx, func() { _ = c.Close() })}, nil
+	return &conn{c, d, context.AfterFunc(d.ctx, func() { _ = c.Close() })}, nil
 }
 
 type conn struct {
 	net.Conn
+	dialer *dialer
 	forget func() bool
+}
+
+func (c *conn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if n > 0 {
+		c.dialer.heard.Store(int64(time.Since(c.dialer.opened)))
+	}
+	return n, err
 }
 
 func (c *conn) Close() error {

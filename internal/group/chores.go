@@ -17,13 +17,14 @@ import (
 // choreInterval is how often a member asks about its partitions that have drops or are not fetching.
 const choreInterval = 2 * time.Second
 
-// load starts p from its commit. It never gives up: a mark made without the stored list of drops would erase it.
-func (m *Member) load(ctx context.Context, id cluster.Partition, claim sarama.ConsumerGroupClaim, p *engine.Partition) {
+// load starts p from its commit, unless that is past end. It never gives up:
+// a mark made without the stored list of drops would erase it.
+func (m *Member) load(ctx context.Context, id cluster.Partition, end int64, p *engine.Partition) {
 	for try := 1; ; try++ {
 		commits, err := m.admin.Lists(m.Group, []cluster.Partition{id}, m.Log)
 		if err == nil {
 			commit := commits[id]
-			if claim.InitialOffset() < 0 && commit.Offset > claim.HighWaterMarkOffset() {
+			if commit.Offset > end {
 				// The log was cut short of the commit, and is consumed again from its start.
 				commit = offsets.Commit{}
 			}

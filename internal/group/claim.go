@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -59,7 +60,12 @@ func (m handler) ConsumeClaim(sess sarama.ConsumerGroupSession, claim sarama.Con
 
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
-	m.chores.Go(func() { m.load(ctx, id, claim, p) })
+	// sarama starts at the oldest offset, and says so with a negative one, if it has no commit within the log.
+	end := int64(math.MaxInt64)
+	if claim.InitialOffset() < 0 {
+		end = claim.HighWaterMarkOffset()
+	}
+	m.chores.Go(func() { m.load(ctx, id, end, p) })
 	p.Run()
 	return nil
 }
@@ -79,6 +85,9 @@ func (m *Member) drainTerm(sess context.Context) (context.Context, context.Cance
 	ctx, cancel := context.WithTimeout(m.Hurry, min(m.Drain, m.Config.Consumer.Group.Rebalance.Timeout*2/3))
 	cancelIfLost := func() {
 		cause := context.Cause(sess)
+		if errors.Is(cause, context.Canceled) && m.ctx.Err() != nil {
+			cause = context.Cause(m.ctx) // sarama saw m.ctx end, and canceled the session before the cause reached it
+		}
 		if cause != nil && !rebalance(cause) && !errors.Is(cause, errLeaving) && !errors.Is(cause, sarama.ErrSessionConsumeClaimExited) {
 			cancel()
 		}

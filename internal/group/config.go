@@ -2,11 +2,8 @@ package group
 
 import (
 	"reflect"
-	"time"
 
 	"github.com/IBM/sarama"
-
-	"github.com/shunt/shunt/internal/cluster"
 )
 
 // config returns the settings of the group's client. With eager set, a member that negotiates
@@ -19,8 +16,6 @@ func (m *Member) config(eager bool) *sarama.Config {
 	// of a retry partition, of a new partition, and of one whose commit retention has overtaken.
 	consumer.Offsets.Initial = sarama.OffsetOldest
 	consumer.Fetch.Default = min(consumer.Fetch.Default, m.Budget.FetchSize(len(m.Partitions)))
-	// A join is answered only when the slowest member has let go of its partitions.
-	cluster.Prefer(&cfg.Net.ReadTimeout, sarama.NewConfig().Net.ReadTimeout, rebalance.Timeout+5*time.Second)
 
 	strategies := rebalance.GroupStrategies
 	switch {

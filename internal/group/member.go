@@ -48,7 +48,6 @@ type Member struct {
 	// Set by Run, before any claim.
 	ctx    context.Context // ends when the member is to leave
 	fail   context.CancelCauseFunc
-	client *cluster.Client
 	group  sarama.ConsumerGroup
 	chores sync.WaitGroup
 
@@ -75,10 +74,16 @@ func (m *Member) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { m.fail(errLeaving) })()
 	m.chores.Go(m.keepUp)
 
-	err := m.participate(m.config(false))
-	if errors.Is(err, sarama.ErrInconsistentGroupProtocol) && m.Negotiate {
-		m.Log.Warn("the group's members refuse cooperative rebalancing; joining it eagerly", "group", m.Group)
-		err = m.participate(m.config(true))
+	var err error
+	for eager := false; err == nil && m.ctx.Err() == nil; {
+		switch err = m.participate(m.config(eager)); {
+		case errors.Is(err, sarama.ErrInconsistentGroupProtocol) && m.Negotiate && !eager:
+			m.Log.Warn("the group's members refuse cooperative rebalancing; joining it eagerly", "group", m.Group)
+			eager, err = true, nil
+		case errors.Is(err, errSilent):
+			m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", err)
+			err = nil
+		}
 	}
 	m.fail(err)
 	_ = m.admin.Close() // interrupts the chores
@@ -89,52 +94,69 @@ func (m *Member) Run(ctx context.Context) error {
 	return fmt.Errorf("group %q: %w", m.Group, err)
 }
 
-// participate joins again and again with one config, until m.ctx ends or joining is hopeless.
-func (m *Member) participate(cfg *sarama.Config) (err error) {
-	if m.client, err = cluster.Open(context.Background(), m.Brokers, cfg); err != nil {
+// participate is one membership, on connections of its own.
+func (m *Member) participate(cfg *sarama.Config) error {
+	wire, cut := context.WithCancel(context.Background())
+	defer cut()
+	client, err := connect(wire, m.Brokers, cfg)
+	if err != nil {
 		return err
 	}
-	defer m.client.Close()
-	if m.group, err = sarama.NewConsumerGroupFromClient(m.Group, m.client.Client); err != nil {
+	defer client.Close()
+	if m.group, err = sarama.NewConsumerGroupFromClient(m.Group, client); err != nil {
 		return err
 	}
+	ctx, giveUp := context.WithCancelCause(m.ctx)
+	defer giveUp(nil)
+
 	var wg sync.WaitGroup
 	wg.Go(m.watchErrors) // ends when Close closes the channel
-	defer wg.Wait()
-	defer func() {
-		m.setID("")
-		if err := m.group.Close(); err != nil {
-			m.Log.Warn("could not leave the group cleanly", "group", m.Group, "error", err)
+	wg.Go(func() {
+		if err := m.watchCoordinator(wire, client); err != nil {
+			m.setID("")
+			giveUp(err)
+			cut()
 		}
-	}()
+	})
+	err = m.rejoin(ctx, client)
+	if err := m.group.Close(); err != nil && wire.Err() == nil {
+		m.Log.Warn("could not leave the group cleanly", "group", m.Group, "error", err)
+	}
+	m.setID("")
+	cut()
+	wg.Wait()
+	return err
+}
 
-	for failures := 0; m.ctx.Err() == nil; {
+// rejoin runs one session after another, until ctx ends or joining is hopeless.
+func (m *Member) rejoin(ctx context.Context, client connection) error {
+	for failures := 0; ctx.Err() == nil; {
 		began := time.Now()
-		err := m.session()
-		if err == nil || m.ctx.Err() != nil {
+		err := m.session(ctx)
+		if err == nil || ctx.Err() != nil {
 			failures = 0
 			continue
 		}
 		if fatal(err) {
-			return m.client.Explain(err)
+			return client.Explain(err)
 		}
-		if time.Since(began) > cfg.Consumer.Group.Session.Timeout {
+		if time.Since(began) > m.Config.Consumer.Group.Session.Timeout {
 			failures = 0
 		}
 		failures++
 		m.setID("")
-		m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", m.client.Explain(err))
-		if chain.Reconnect.Sleep(m.ctx, failures) {
+		m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", client.Explain(err))
+		if chain.Reconnect.Sleep(ctx, failures) {
 			// sarama would go on asking a coordinator that is down.
-			_ = m.client.RefreshCoordinator(m.Group)
+			_ = client.RefreshCoordinator(m.Group)
 		}
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 // session joins and consumes. It returns nil if the session ended in an ordinary rebalance.
-func (m *Member) session() error {
-	if err := m.group.Consume(m.ctx, slices.Sorted(maps.Keys(m.Owners)), handler{m}); err != nil {
+func (m *Member) session(ctx context.Context) error {
+	if err := m.group.Consume(ctx, slices.Sorted(maps.Keys(m.Owners)), handler{m}); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -169,6 +191,12 @@ func fatal(err error) bool {
 // rebalance reports whether a session ended for cause in the ordinary course of things.
 func rebalance(cause error) bool {
 	return errors.Is(cause, sarama.ErrRebalanceInProgress) || errors.Is(cause, sarama.ErrSessionPartitionCountChanged)
+}
+
+func (m *Member) joined() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.id != ""
 }
 
 func (m *Member) setID(id string) {
