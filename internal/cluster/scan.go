@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -24,8 +25,10 @@ func (c *Client) Scan(ctx context.Context, p Partition, want offsets.Set, visit 
 	for len(want) > 0 {
 		var recs []*sarama.ConsumerMessage
 		var next int64
+		size := c.Config().Consumer.Fetch.Default
 		err := c.Retry(ctx, func() (err error) {
-			recs, next, err = c.fetch(p, want[0].From)
+			recs, next, err = c.fetch(p, want[0].From, size)
+			size = min(size, 16<<20) * 4 // in case the answer ended within the first batch that has records
 			return err
 		})
 		if err != nil {
@@ -64,8 +67,8 @@ var (
 )
 
 // fetch returns the records from about offset on, and the offset to go on from.
-func (c *Client) fetch(p Partition, offset int64) ([]*sarama.ConsumerMessage, int64, error) {
-	block, err := c.fetchBlock(p, offset)
+func (c *Client) fetch(p Partition, offset int64, size int32) ([]*sarama.ConsumerMessage, int64, error) {
+	block, err := c.fetchBlock(p, offset, size)
 	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
 		if start, startErr := c.GetOffset(p.Topic, p.ID, sarama.OffsetOldest); startErr == nil && start > offset {
 			return nil, start, nil
@@ -75,17 +78,27 @@ func (c *Client) fetch(p Partition, offset int64) ([]*sarama.ConsumerMessage, in
 		_ = c.RefreshMetadata(p.Topic)
 		return nil, 0, c.Explain(err)
 	}
-	if len(block.RecordsSet) == 0 && !block.Partial && offset < min(block.HighWaterMarkOffset, block.LastStableOffset) {
-		return nil, offset + 1, nil // compaction left an empty batch, which sarama hides
-	}
 	recs, next, err := unpack(p, block)
+	if len(block.RecordsSet) == 0 && !block.Partial {
+		next = pastEmptyBatches(block)
+	}
 	if err == nil && next <= offset {
 		err = errNothingYet
 	}
 	return recs, next, err
 }
 
-func (c *Client) fetchBlock(p Partition, offset int64) (*sarama.FetchResponseBlock, error) {
+// pastEmptyBatches returns the offset after the batches that compaction left empty, or 0. Only an
+// unexported field tells those from an answer with nothing in it, as when a read from tiered
+// storage times out, and skipping on such an answer would lose records.
+func pastEmptyBatches(block *sarama.FetchResponseBlock) int64 {
+	if field := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset"); field.Kind() == reflect.Pointer && field.Elem().CanInt() {
+		return field.Elem().Int()
+	}
+	return 0
+}
+
+func (c *Client) fetchBlock(p Partition, offset int64, size int32) (*sarama.FetchResponseBlock, error) {
 	leader, epoch, err := c.LeaderAndEpoch(p.Topic, p.ID)
 	if err != nil {
 		return nil, err
@@ -93,12 +106,12 @@ func (c *Client) fetchBlock(p Partition, offset int64) (*sarama.FetchResponseBlo
 	cfg := c.Config()
 	req := &sarama.FetchRequest{
 		Version: 4, SessionEpoch: -1, MinBytes: 1, MaxWaitTime: 500,
-		MaxBytes: cfg.Consumer.Fetch.Default, Isolation: cfg.Consumer.IsolationLevel,
+		MaxBytes: size, Isolation: cfg.Consumer.IsolationLevel,
 	}
 	if cfg.Version.IsAtLeast(sarama.V2_1_0_0) {
 		req.Version = 10 // the first that carries zstd
 	}
-	req.AddBlock(p.Topic, p.ID, offset, cfg.Consumer.Fetch.Default, epoch)
+	req.AddBlock(p.Topic, p.ID, offset, size, epoch)
 	res, err := leader.Fetch(req)
 	if err != nil {
 		_ = leader.Close()

@@ -72,11 +72,13 @@ func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, lo
 		if p.Topic == s.DLQ {
 			wanted, done = deadLetters(done, starts[p], ends[p])
 		}
-		left := wanted.Set.Minus(done.Replayed(wanted.ID))
+		// Drops can lie past the end, where the group reads uncommitted records and this client does not.
+		wanted.Offset = min(wanted.Offset, ends[p])
+		left := wanted.Set.Below(wanted.Offset).Minus(done.Replayed(wanted.ID))
 		if len(left) == 0 {
 			continue
 		}
-		wanted.Set = left.From(starts[p]).Below(ends[p])
+		wanted.Set = left.From(starts[p])
 		tasks = append(tasks, Task{Partition: p, DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count()})
 	}
 	return tasks, nil

@@ -1,0 +1,63 @@
+package cluster_test
+
+import (
+	"hash/crc32"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// scanAfter scans a log of three records whose first fetch is answered with the given bytes.
+func scanAfter(t *testing.T, answer []byte) (seen []int64) {
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t"))
+	require.NoError(t, err)
+	defer broker.Close()
+	producer, err := kgo.NewClient(kgo.SeedBrokers(broker.ListenAddrs()...), kgo.DefaultProduceTopic("t"))
+	require.NoError(t, err)
+	defer producer.Close()
+	require.NoError(t, producer.ProduceSync(t.Context(), kgo.StringRecord("a"), kgo.StringRecord("b"), kgo.StringRecord("c")).FirstErr())
+
+	broker.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		res := req.ResponseKind().(*kmsg.FetchResponse)
+		res.Topics = []kmsg.FetchResponseTopic{{Topic: "t", Partitions: []kmsg.FetchResponseTopicPartition{
+			{HighWatermark: 3, LastStableOffset: 3, RecordBatches: answer},
+		}}}
+		return res, nil, true
+	})
+
+	cfg, err := cluster.Config(nil)
+	require.NoError(t, err)
+	client, err := cluster.Open(t.Context(), broker.ListenAddrs(), cfg)
+	require.NoError(t, err)
+	defer client.Close()
+	require.NoError(t, client.Scan(t.Context(), cluster.Partition{Topic: "t"}, offsets.Span(0, 3),
+		func(recs []*sarama.ConsumerMessage, _ int64) error {
+			for _, rec := range recs {
+				seen = append(seen, rec.Offset)
+			}
+			return nil
+		}))
+	return seen
+}
+
+func TestScanSkipsNothingOnAnAnswerWithNothingInIt(t *testing.T) {
+	t.Parallel()
+	require.Equal(t, []int64{0, 1, 2}, scanAfter(t, []byte{}))
+}
+
+func TestScanPassesABatchThatCompactionLeftEmpty(t *testing.T) {
+	t.Parallel()
+	const beforeLength, beforeChecksummed = 12, 21
+	batch := kmsg.RecordBatch{Magic: 2, LastOffsetDelta: 1}
+	raw := batch.AppendTo(nil)
+	batch.Length = int32(len(raw) - beforeLength)
+	batch.CRC = int32(crc32.Checksum(raw[beforeChecksummed:], crc32.MakeTable(crc32.Castagnoli)))
+	require.Equal(t, []int64{2}, scanAfter(t, batch.AppendTo(nil)))
+}
