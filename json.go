@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 )
 
 // JSON returns a handler that decodes each message's value into a T for fn. A value that cannot be
@@ -32,10 +33,13 @@ func JSON[T any](fn func(ctx context.Context, msg *Message, v T) error) HandlerF
 	}
 }
 
-// withoutValue removes the number that a type error may quote, as errors go to logs and spans.
+// withoutValue removes the piece of the value that err may quote, as errors go to logs and spans.
 func withoutValue(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		mismatch.Value, _, _ = strings.Cut(mismatch.Value, " ")
+	}
+	if bad, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf("a time is not of the form %s", bad.Layout)
 	}
 	return err
 }

@@ -38,15 +38,21 @@ type Failure struct {
 }
 
 // inspect reads a handler's error. Its methods are the handler's code, and panic on a nil pointer in it.
-func inspect(err error) (fault telemetry.Fault, mark *MarkedError) {
+func (p *Partition) inspect(err error) (fault telemetry.Fault, mark *MarkedError) {
 	defer func() {
 		if v := recover(); v != nil {
-			fault.Text = fmt.Sprintf("error of type %T panicked: %v", err, v)
+			fault.Type = fmt.Sprintf("%T", err)
+			fault.Text = fmt.Sprintf("error of type %s panicked: %v", fault.Type, v)
 		}
 	}()
 	fault.Err = err
 	mark, _ = errors.AsType[*MarkedError](err)
 	fault.Text = header.Cut(err.Error(), header.MaxError)
+	if p.route.Tracer != nil && mark != nil {
+		fault.Type = telemetry.TypeOf(mark.Err)
+	} else if p.route.Tracer != nil {
+		fault.Type = telemetry.TypeOf(err)
+	}
 	return fault, mark
 }
 

@@ -66,7 +66,7 @@ func (p *Partition) advance(to phase) {
 
 // drained reports whether all that is left would have to sit out a backoff, a pause or an outage.
 func (p *Partition) drained() bool {
-	return p.running == 0 && (!p.runnable() || p.route.Lane.Held())
+	return p.running == 0 && (!p.runnable() || p.route.Lane.Holds(false))
 }
 
 func (p *Partition) close() {

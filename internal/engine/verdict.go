@@ -63,14 +63,14 @@ func (w *worker) judge(err error) {
 	canceled := p.ctx.Err() != nil
 	var fault telemetry.Fault
 	var mark *MarkedError
-	if each == nil {
-		fault, mark = inspect(err)
+	if each == nil && !canceled {
+		fault, mark = p.inspect(err)
 		w.span.Exception(fault)
 	}
 	answered := false
 	for i, e := range w.batch {
-		if each != nil && each[i] != nil {
-			fault, mark = inspect(each[i])
+		if each != nil && each[i] != nil && !canceled {
+			fault, mark = p.inspect(each[i])
 			w.span.Exception(fault)
 		}
 		var v verdict

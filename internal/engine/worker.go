@@ -70,7 +70,7 @@ func (p *Partition) Work(probe bool) {
 // take makes the next batch w's, if one may run.
 func (w *worker) take() bool {
 	p, s := w.p, &w.p.scheduler
-	if p.phase != live && p.phase != draining || !w.probe && p.route.Lane.Held() {
+	if p.phase != live && p.phase != draining || p.route.Lane.Holds(w.probe) {
 		return false
 	}
 	// Retries are older and go first, but a probe prefers a message that has not been tried,
@@ -142,6 +142,8 @@ func (w *worker) startSpan() {
 			recs[i] = e.Record
 		}
 		w.ctx, w.span = p.route.Tracer.ProcessBatch(p.ctx, recs)
+		first := p.trailOf(w.batch[0])
+		w.span.Position(first.position.Step, first.attempts+1)
 		return
 	}
 	t := p.trailOf(w.batch[0])

@@ -12,12 +12,12 @@ type Lane struct {
 	limit *Limit
 
 	// Workers read these between messages, without the pool's lock.
-	held     atomic.Bool // paused or in an outage
+	paused   atomic.Bool
+	down     atomic.Bool // in an outage
 	watching atomic.Bool // a message said Unavailable, and none has answered since
 
 	jobs   fifo.Queue[Job]
 	listed bool // in pool.waiting
-	paused bool
 	outage outage
 }
 
@@ -42,11 +42,11 @@ func (l *Lane) Withdraw(job Job) {
 
 // SetPaused holds or releases the lane's jobs.
 func (l *Lane) SetPaused(paused bool) {
-	l.change(func() { l.paused = paused })
+	l.change(func() { l.paused.Store(paused) })
 }
 
-// Held reports whether the lane is paused or in an outage, so that only a probe may start a handler.
-func (l *Lane) Held() bool { return l.held.Load() }
+// Holds reports whether the lane forbids starting a handler: in a pause any, and in an outage any but a probe.
+func (l *Lane) Holds(probe bool) bool { return l.paused.Load() || !probe && l.down.Load() }
 
 // Contended reports whether any job in the pool is waiting for a slot.
 func (l *Lane) Contended() bool { return l.pool.contended.Load() }
@@ -62,7 +62,7 @@ type State struct {
 func (l *Lane) State() State {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	return State{l.paused, l.outage.on, l.outage.cause}
+	return State{l.paused.Load(), l.outage.on, l.outage.cause}
 }
 
 // change runs fn under the pool's lock, and then starts whatever may start.
@@ -70,8 +70,8 @@ func (l *Lane) change(fn func()) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	fn()
-	if held := l.paused || l.outage.on; held != l.held.Load() {
-		l.held.Store(held)
+	if l.outage.on != l.down.Load() {
+		l.down.Store(l.outage.on)
 	}
 	l.list()
 	l.pool.dispatch()
@@ -79,7 +79,7 @@ func (l *Lane) change(fn func()) {
 
 // open reports whether the lane has a job that lacks only a slot.
 func (l *Lane) open() bool {
-	return l.jobs.Len() > 0 && !l.paused && (!l.outage.on || l.outage.mayProbe())
+	return l.jobs.Len() > 0 && !l.paused.Load() && (!l.outage.on || l.outage.mayProbe())
 }
 
 func (l *Lane) list() {

@@ -2,13 +2,13 @@ package telemetry
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 
 	"github.com/IBM/sarama"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 )
 
@@ -101,13 +101,17 @@ type Span struct{ span trace.Span }
 type Fault struct {
 	Err  error
 	Text string
+	Type string // may be empty if nothing is traced
 }
+
+// TypeOf returns the class of an error, as the conventions define it.
+func TypeOf(err error) string { return semconv.ErrorType(err).Value.AsString() }
 
 // Exception records a failed attempt.
 func (s Span) Exception(f Fault) {
 	if s.span != nil {
 		s.span.AddEvent("exception", trace.WithAttributes(
-			keyExceptionType.String(fmt.Sprintf("%T", f.Err)), keyExceptionMessage.String(f.Text)))
+			keyExceptionType.String(f.Type), keyExceptionMessage.String(f.Text)))
 	}
 }
 
@@ -131,7 +135,7 @@ func (s Span) EndSend(msg *sarama.ProducerMessage, err error) {
 	switch {
 	case s.span == nil:
 	case err != nil:
-		s.end(Fault{err, err.Error()})
+		s.end(Fault{err, err.Error(), TypeOf(err)})
 	default:
 		s.span.SetAttributes(partition(msg.Partition), keyOffset.Int64(msg.Offset))
 		s.end(Fault{})
@@ -140,7 +144,7 @@ func (s Span) EndSend(msg *sarama.ProducerMessage, err error) {
 
 func (s Span) end(f Fault) {
 	if f.Err != nil {
-		s.span.SetAttributes(keyErrorType.String(fmt.Sprintf("%T", f.Err)))
+		s.span.SetAttributes(keyErrorType.String(f.Type))
 		s.span.SetStatus(codes.Error, f.Text)
 	}
 	s.span.End()
