@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/replay"
+)
+
+// commits returns all that group has committed, with the drops that are recorded there.
+func (s *session) commits(ctx context.Context, group string) (commits map[cluster.Partition]offsets.Commit, err error) {
+	if _, err := s.client.Describe(); err != nil { // brokers that cannot be reached are not worth retrying
+		return nil, err
+	}
+	err = s.client.Retry(ctx, func() (err error) {
+		commits, err = s.client.Lists(group, nil, nil)
+		return err
+	})
+	return commits, err
+}
+
+func errNoGroup(group string) error {
+	return fmt.Errorf("group %q has no commits; check its name, and that this user may describe its topics", group)
+}
+
+// dropSources returns, for each of group's registered topics that has recorded drops, the topics
+// that hold them. It fails if the group has no commits at all.
+func (s *session) dropSources(ctx context.Context, group string) ([]replay.Sources, error) {
+	commits, err := s.commits(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	if len(commits) == 0 {
+		return nil, errNoGroup(group)
+	}
+	return s.sourcesIn(ctx, group, commits)
+}
+
+func (s *session) sourcesIn(ctx context.Context, group string, commits map[cluster.Partition]offsets.Commit) ([]replay.Sources, error) {
+	holders := map[string]bool{}
+	for p, commit := range commits {
+		if len(commit.Set) > 0 {
+			holders[p.Topic] = true
+		}
+	}
+	consumed := map[string][]string{}
+	for _, topic := range slices.Sorted(maps.Keys(holders)) {
+		role, err := s.roleOf(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		consumed[role.owner(topic)] = append(consumed[role.owner(topic)], topic)
+	}
+	var sources []replay.Sources
+	for _, topic := range slices.Sorted(maps.Keys(consumed)) {
+		sources = append(sources, replay.Sources{Group: group, Topic: topic, Consumed: consumed[topic]})
+	}
+	return sources, nil
+}

@@ -1,0 +1,92 @@
+// Shunt shows and replays the messages that a shunt router gave up on, and shows a group's lag.
+//
+// Usage:
+//
+//	shunt ls DLQ                 list a DLQ's records
+//	shunt ls --group GROUP       list a group's recorded drops
+//	shunt replay DLQ --to TOPIC  publish them again
+//	shunt lag GROUP              show lag, overdue retries and drops by topic
+//
+// "shunt help COMMAND" has the flags and examples, and docs/recovery.md is the runbook.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shunt/shunt/cmd/shunt/internal/connect"
+)
+
+// The exit statuses.
+const (
+	exitOK          = 0
+	exitFailed      = 1
+	exitInterrupted = 130
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Getenv, systemConsole()))
+}
+
+// run carries out a command line, and returns the exit status.
+func run(ctx context.Context, args []string, getenv func(string) string, con *console) int {
+	root := rootCommand(getenv, con)
+	root.SetArgs(args)
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil, errors.Is(err, syscall.EPIPE):
+		return exitOK
+	case ctx.Err() != nil:
+		con.fail(interruption(err, context.Cause(ctx)))
+		return exitInterrupted
+	default:
+		con.fail(err)
+		return exitFailed
+	}
+}
+
+// interruption keeps of err only what says more than that the command was stopped.
+func interruption(err, cause error) error {
+	if errors.Is(err, cause) || errors.Is(err, context.Canceled) {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+func rootCommand(getenv func(string) string, con *console) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "shunt",
+		Short: "Show and replay the messages that a shunt router gave up on",
+		Long: `Show and replay the messages that a shunt router gave up on.
+
+It never joins the application's group, and creates no topic. Each connection
+flag can be set in the environment: SHUNT_BROKERS for --brokers, SHUNT_TLS_CA
+for --tls-ca, and so on. A password is taken only from SHUNT_SASL_PASSWORD or
+--sasl-password-file.`,
+		Example: `  export SHUNT_BROKERS=kafka-1:9092,kafka-2:9092
+  shunt ls orders.dlq --output errors
+  shunt replay orders.dlq --to orders.retry
+  shunt lag billing
+
+  # Over TLS, with SCRAM
+  shunt lag billing --tls-ca ca.pem --sasl-user oncall --sasl-password-file pw`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	root.SetOut(con.out)
+	root.SetErr(con.err)
+	root.SetFlagErrorFunc(usageError)
+	app := &app{con, connect.New(root.PersistentFlags(), getenv)}
+	root.AddCommand(lsCommand(app))
+	return root
+}

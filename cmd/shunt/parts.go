@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sort"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/replay"
+)
+
+// A part is what ls reads of one partition.
+type part struct {
+	cluster.Partition
+	want     offsets.Set
+	describe func(*record)               // fills in the record's history
+	awaits   func(*record) (bool, error) // reports whether it awaits replay; nil to list it either way
+}
+
+func (l *listing) deadLetters(ctx context.Context, s *session) ([]part, error) {
+	since := sarama.OffsetOldest
+	if l.filter.since.UnixMilli() > 0 {
+		since = l.filter.since.UnixMilli()
+	}
+	extents, err := s.extents(ctx, l.dlq, since)
+	if err != nil {
+		return nil, err
+	}
+	var awaits func(*record) (bool, error)
+	if l.pending {
+		awaits = l.awaitsReplay(ctx, s)
+	}
+	parts := make([]part, len(extents))
+	for i, e := range extents {
+		parts[i] = part{e.Partition, e.set(), describeFrom(origin{}), awaits}
+	}
+	return parts, nil
+}
+
+// describeFrom reads a record's headers, and assumes the given origin where they name none.
+func describeFrom(assumed origin) func(*record) {
+	return func(r *record) {
+		r.meta = header.Unknown(assumed.topic)
+		r.meta.Group = assumed.group
+		r.meta.Read(r.Headers)
+	}
+}
+
+// awaitsReplay looks up the progress of each origin when it first meets one of its dead letters.
+func (l *listing) awaitsReplay(ctx context.Context, s *session) func(*record) (bool, error) {
+	left := map[origin]map[int32]offsets.Set{}
+	return func(r *record) (bool, error) {
+		from := origin{cmp.Or(r.meta.Group, l.filter.group), r.meta.OriginalTopic}
+		if from.group == "" || from.topic == "" {
+			return true, nil // no progress speaks of it
+		}
+		if left[from] == nil {
+			tasks, err := replay.Sources{Group: from.group, Topic: from.topic, DLQ: l.dlq}.Plan(ctx, s.client, s.logger())
+			if err != nil {
+				return false, fmt.Errorf("--pending: %w", err)
+			}
+			left[from] = map[int32]offsets.Set{}
+			for _, task := range tasks {
+				left[from][task.Partition.ID] = task.Progress.Set
+			}
+		}
+		set := left[from][r.Partition]
+		i := sort.Search(len(set), func(i int) bool { return set[i].To > r.Offset })
+		return i < len(set) && set[i].From <= r.Offset, nil
+	}
+}
+
+func (l *listing) drops(ctx context.Context, s *session) ([]part, error) {
+	sources, err := s.dropSources(ctx, l.filter.group)
+	if err != nil {
+		return nil, err
+	}
+	if l.filter.errorText != "" {
+		s.note("A drop's own error is only in the router's log; --error matches just the one that sent it to a retry topic.")
+	}
+	var parts []part
+	var gone int64
+	for _, source := range sources {
+		from := origin{source.Group, source.Topic}
+		if !l.filter.admits(from) {
+			continue
+		}
+		tasks, err := source.Plan(ctx, s.client, s.logger())
+		if err != nil {
+			return nil, err
+		}
+		for _, task := range tasks {
+			gone += task.Gone
+			parts = append(parts, part{Partition: task.Partition, want: task.Progress.Set, describe: describeDrop(from)})
+		}
+	}
+	if gone > 0 {
+		s.note("No longer in Kafka: %s.", count(gone, "recorded drop"))
+	}
+	return parts, nil
+}
+
+// describeDrop leaves the attempts unknown, as a drop records only its offset.
+func describeDrop(from origin) func(*record) {
+	describeHop := describeFrom(from)
+	return func(r *record) {
+		if r.Topic == from.topic {
+			r.meta.Retry = header.Retry{OriginalPartition: r.Partition, OriginalOffset: r.Offset, OriginalTimestamp: r.Timestamp}
+		} else {
+			describeHop(r)
+		}
+		r.meta.Group, r.meta.OriginalTopic, r.meta.Attempts = from.group, from.topic, 0
+	}
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/cmd/shunt/internal/connect"
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// An app is what the commands share.
+type app struct {
+	*console
+	connection *connect.Options
+}
+
+// A session is one command's connection to the cluster.
+type session struct {
+	*console
+	brokers []string
+	config  *sarama.Config
+	client  *cluster.Client
+}
+
+// connected calls fn with a session that lasts until fn returns or ctx ends.
+func (a *app) connected(ctx context.Context, fn func(context.Context, *session) error) error {
+	brokers, config, err := a.connection.Resolve()
+	if err != nil {
+		return err
+	}
+	client, err := cluster.Open(ctx, brokers, config)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return fn(ctx, &session{a.console, brokers, config, client})
+}
+
+// An extent is the offsets that a partition holds.
+type extent struct {
+	cluster.Partition
+	offsets.Range
+}
+
+func (e extent) set() offsets.Set { return offsets.Span(e.From, e.To) }
+
+// extents returns what each partition of topic holds now, from a time in Unix milliseconds or
+// from sarama.OffsetOldest.
+func (s *session) extents(ctx context.Context, topic string, since int64) ([]extent, error) {
+	partitions, err := s.client.Describe(topic)
+	if err != nil {
+		return nil, err
+	}
+	var starts, ends map[cluster.Partition]int64
+	err = s.client.Retry(ctx, func() (err error) {
+		if starts, err = s.client.Offsets(partitions, since); err == nil {
+			ends, err = s.client.Offsets(partitions, sarama.OffsetNewest)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("topic %q: %w", topic, err)
+	}
+	extents := make([]extent, len(partitions))
+	for i, p := range partitions {
+		if starts[p] < 0 { // nothing is that recent
+			starts[p] = ends[p]
+		}
+		extents[i] = extent{p, offsets.Range{From: starts[p], To: ends[p]}}
+	}
+	return extents, nil
+}
+
+// each calls visit with every record of p whose offset is in want.
+func (s *session) each(ctx context.Context, p cluster.Partition, want offsets.Set, visit func(*sarama.ConsumerMessage)) error {
+	return s.client.Scan(ctx, p, want, func(recs []*sarama.ConsumerMessage, _ int64) error {
+		for _, rec := range recs {
+			visit(rec)
+		}
+		return nil
+	})
+}
