@@ -3,6 +3,7 @@
 package backlog
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -80,9 +81,21 @@ const (
 )
 
 // ID returns the number of the record with this value.
-func ID(value []byte) int {
+func ID(value []byte) int { return leadingID(value[len(idPrefix):]) }
+
+// QuotedID returns the number of the record whose value stands in text as a
+// JSON string, and whether there is one.
+func QuotedID(text []byte) (int, bool) {
+	_, rest, _ := bytes.Cut(text, []byte(`{\"id\":\"`))
+	if len(rest) < idDigits {
+		return 0, false
+	}
+	return leadingID(rest), true
+}
+
+func leadingID(b []byte) int {
 	id := 0
-	for _, digit := range value[len(idPrefix):][:idDigits] {
+	for _, digit := range b[:idDigits] {
 		id = id*10 + int(digit-'0')
 	}
 	return id

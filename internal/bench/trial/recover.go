@@ -2,7 +2,6 @@ package trial
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -68,11 +67,11 @@ func noteLines(r io.Reader, ledger *backlog.Ledger) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, mebibyte), mebibyte)
 	for lines.Scan() {
-		_, value, ok := bytes.Cut(lines.Bytes(), []byte(`"value":"`))
+		id, ok := backlog.QuotedID(lines.Bytes())
 		if !ok {
-			return fmt.Errorf("no value in %q", lines.Bytes())
+			return fmt.Errorf("no record's value in %q", lines.Bytes())
 		}
-		ledger.Add(backlog.ID(value))
+		ledger.Add(id)
 	}
 	return lines.Err()
 }
