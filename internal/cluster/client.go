@@ -96,10 +96,12 @@ type dialer struct {
 	heard  atomic.Int64 // when a broker last sent something, as a duration since opened
 }
 
-func (d *dialer) Dial(network, addr string) (c net.Conn, err error) {
+func (d *dialer) Dial(network, addr string) (net.Conn, error) {
 	if err := d.ctx.Err(); err != nil {
 		return nil, err
 	}
+	var c net.Conn
+	var err error
 	if next, ok := d.next.(proxy.ContextDialer); ok {
 		c, err = next.DialContext(d.ctx, network, addr)
 	} else {
