@@ -39,11 +39,21 @@ func (c *console) note(format string, args ...any) {
 
 // Write writes a line to err, in place of a progress bar if there is one.
 func (c *console) Write(line []byte) (int, error) {
-	const eraseLine = "\r\x1b[K"
-	if c.watched {
-		fmt.Fprint(c.err, eraseLine)
-	}
+	c.eraseLine()
 	return c.err.Write(line)
+}
+
+func (c *console) eraseLine() {
+	if c.watched {
+		fmt.Fprint(c.err, "\r\x1b[K")
+	}
+}
+
+// reportGone tells of records that awaited replay until retention or compaction removed them.
+func (c *console) reportGone(n int) {
+	if n > 0 {
+		c.note("No longer in Kafka: %s that awaited replay.", count(n, "record"))
+	}
 }
 
 func (c *console) fail(err error) {
@@ -77,7 +87,7 @@ func (c *console) confirm(ctx context.Context, question string) error {
 }
 
 // count returns "1 record" or "2 records".
-func count[T int | int64](n T, noun string) string {
+func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -87,6 +87,6 @@ for --tls-ca, and so on. A password is taken only from SHUNT_SASL_PASSWORD or
 	root.SetErr(con.err)
 	root.SetFlagErrorFunc(usageError)
 	app := &app{con, connect.New(root.PersistentFlags(), getenv)}
-	root.AddCommand(lsCommand(app))
+	root.AddCommand(lsCommand(app), replayCommand(app), lagCommand(app))
 	return root
 }

@@ -99,9 +99,7 @@ func (l *listing) drops(ctx context.Context, s *session) ([]part, error) {
 			parts = append(parts, part{Partition: task.Partition, want: task.Progress.Set, describe: describeDrop(from)})
 		}
 	}
-	if gone > 0 {
-		s.note("No longer in Kafka: %s.", count(gone, "recorded drop"))
-	}
+	s.reportGone(int(gone))
 	return parts, nil
 }
 

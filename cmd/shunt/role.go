@@ -44,6 +44,7 @@ func (s *session) roleOf(ctx context.Context, topic string) (role, error) {
 		}
 	})
 	if cluster.Denied(err) {
+		s.note("Cannot tell whether %s is a retry topic, as this user may not read it.", topic)
 		return role{}, nil
 	}
 	return best, err

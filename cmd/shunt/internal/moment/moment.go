@@ -53,8 +53,9 @@ func latest(clock, now time.Time) time.Time {
 }
 
 var (
-	agePart = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([A-Za-z]+) ?`)
-	units   = map[string]time.Duration{
+	agePadding = regexp.MustCompile(`(?i)^-| ago$`)
+	agePart    = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([A-Za-z]+) ?`)
+	units      = map[string]time.Duration{
 		"ms": time.Millisecond,
 		"s":  time.Second, "sec": time.Second, "second": time.Second,
 		"m": time.Minute, "min": time.Minute, "minute": time.Minute,
@@ -67,7 +68,7 @@ var (
 func parseAge(text string) (time.Duration, bool) {
 	const longest = 100 * 365 * day
 	var age float64
-	for text = strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago"); ; {
+	for text = agePadding.ReplaceAllString(text, ""); ; {
 		part := agePart.FindStringSubmatch(text)
 		if part == nil || part[2] == "M" { // months to some, minutes to others
 			return 0, false
@@ -96,7 +97,7 @@ func parseDate(text string, zone *time.Location) (time.Time, error) {
 		return t, nil
 	}
 	t, err := dateparse.ParseIn(text, zone)
-	if err != nil || t.Year() < 1970 {
+	if err != nil || t.Year() < 1970 || len(text) == len("2030") { // a year, or half past eight
 		return time.Time{}, errUnknown
 	}
 	// Go takes an abbreviation that it does not know for UTC.

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/produce"
+	"github.com/shunt/shunt/internal/replay"
+)
+
+// lastPublish is how long a publish may go on after an interruption. One that is abandoned may
+// still be stored, and the next run would then repeat it.
+const lastPublish = 5 * time.Second
+
+// A republisher stands in the place of the application's handler.
+type republisher struct {
+	*shunt.Publisher
+	group, to string
+	abort     context.CancelCauseFunc // ends the replay
+}
+
+func newRepublisher(s *session, sources replay.Sources, to string, abort context.CancelCauseFunc) (*republisher, error) {
+	config := *s.config
+	config.Producer.Partitioner = sarama.NewMurmur2Partitioner // as the router places hops
+	if to == sources.Topic {
+		config.Producer.Partitioner = func(topic string) sarama.Partitioner { return homing{sarama.NewMurmur2Partitioner(topic)} }
+	}
+	publisher, err := shunt.NewPublisher(s.brokers, shunt.WithPublisherSaramaConfig(&config))
+	return &republisher{publisher, sources.Group, to, abort}, err
+}
+
+// A homing partitioner returns a record to its original partition, where the rest of its key's
+// records are, however their producer chose it.
+type homing struct{ sarama.Partitioner }
+
+func (h homing) Partition(msg *sarama.ProducerMessage, partitions int32) (int32, error) {
+	if 0 <= msg.Partition && msg.Partition < partitions {
+		return msg.Partition, nil
+	}
+	return h.Partitioner.Partition(msg, partitions)
+}
+
+// handle publishes a batch. A record that is too large fails by itself. Any other failure would
+// meet every record, and let later ones overtake it, so it ends the replay.
+func (r *republisher) handle(ctx context.Context, msgs []*shunt.Message) error {
+	now := time.Now()
+	var scratch []sarama.RecordHeader
+	for _, msg := range msgs {
+		scratch = r.readdress(msg, now, scratch[:0])
+	}
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastPublish, cancel) })()
+
+	err := r.Publish(lingering, msgs...)
+	failures, ok := errors.AsType[*produce.Failures](err)
+	if !ok {
+		if err != nil {
+			r.abort(err)
+		}
+		return err
+	}
+	failed := shunt.BatchError{}
+	for i, err := range failures.Each {
+		if failed[i] = err; err != nil && !errors.Is(err, produce.ErrTooLarge) {
+			r.abort(fmt.Errorf("publish to %s: %w", r.to, err))
+		}
+	}
+	return failed
+}
+
+// readdress turns msg into a hop that is due now and has used no attempt. It returns scratch for reuse.
+func (r *republisher) readdress(msg *shunt.Message, now time.Time, scratch []sarama.RecordHeader) []sarama.RecordHeader {
+	meta := header.Meta{Retry: header.Retry(*msg.Retry), Group: r.group}
+	meta.Attempts, meta.StepAttempt, meta.NotBefore = 0, 0, now
+	msg.Topic, msg.Partition, msg.Timestamp = r.to, meta.OriginalPartition, now
+	msg.Headers = slices.DeleteFunc(msg.Headers, func(h shunt.Header) bool { return !header.IsUser([]byte(h.Key)) })
+	scratch = meta.Append(scratch)
+	for _, h := range scratch {
+		msg.Headers = append(msg.Headers, shunt.Header{Key: string(h.Key), Value: h.Value})
+	}
+	return scratch
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/shunt/shunt/internal/brokertest"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+func (f *fixture) login() brokertest.User {
+	user := f.User()
+	f.env["SHUNT_TLS_CA"], f.env["SHUNT_SASL_USER"], f.env["SHUNT_SASL_PASSWORD"] = user.CAFile, user.Name, user.Password
+	return user
+}
+
+func TestTLSWithSCRAMAndOnlyTheDocumentedPermissions(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, brokertest.Secure(t))
+	f.Produce(f.oddDeadLetters()...)
+	f.Produce(f.hop(0))
+	f.Produce(brokertest.Values(f.orders, "dropped")...)
+	f.dropAll(1)
+	user, progress := f.login(), offsets.ProgressGroup(f.group, f.orders)
+	replay := []string{"replay", f.dlq, "--to", f.retry}
+
+	require.Contains(t, f.fails("ls", f.dlq), f.dlq)
+	f.AllowTopics(user, kadm.OpRead, f.dlq, f.orders, f.retry)
+	require.Len(t, f.values(f.dlq), 4)
+	require.Len(t, f.values(f.dlq, "--sasl-mechanism", "SCRAM-SHA-256"), 4)
+
+	require.Contains(t, f.fails("lag", f.group), f.group)
+	f.AllowGroups(user, kadm.OpDescribe, f.group)
+	require.Contains(t, f.fails(replay...), progress)
+	f.AllowGroups(user, kadm.OpDescribe, progress)
+	require.Subset(t, f.objects("lag", f.group)[0], map[string]any{"drops": 1.0})
+	require.Equal(t, []any{"dropped"}, f.values("--group", f.group))
+	require.Contains(t, f.ok(append(replay, "--dry-run")...), "5 records")
+
+	require.Contains(t, f.fails(replay...), progress)
+	f.AllowGroups(user, kadm.OpRead, progress)
+	require.Regexp(t, f.retry+".*not authorized", f.fails(replay...))
+	f.AllowTopics(user, kadm.OpWrite, f.retry)
+	require.Contains(t, f.ok(replay...), "Published 5 records")
+}
+
+func TestWrongPasswordIsNamedAndNotShown(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, brokertest.Secure(t))
+	user := f.login()
+	f.env["SHUNT_SASL_PASSWORD"] = "not-the-password"
+	said := f.fails("lag", f.group)
+	require.Contains(t, said, "credentials of user \""+user.Name)
+	require.NotContains(t, said, "not-the-password")
+}
+
+func TestMutualTLSWithPlain(t *testing.T) {
+	t.Parallel()
+	bundle := selfSigned(t)
+	identity, err := tls.X509KeyPair(bundle, bundle)
+	require.NoError(t, err)
+	clients := x509.NewCertPool()
+	clients.AddCert(identity.Leaf)
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "dlq"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "ann", "secret"),
+		kfake.TLS(&tls.Config{Certificates: []tls.Certificate{identity}, ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert}))
+	require.NoError(t, err)
+	defer broker.Close()
+	file := filepath.Join(t.TempDir(), "bundle.pem")
+	require.NoError(t, os.WriteFile(file, bundle, 0o600))
+
+	f := &fixture{t: t, env: map[string]string{
+		"SHUNT_BROKERS": broker.ListenAddrs()[0], "SHUNT_SASL_MECHANISM": "plain", "SHUNT_SASL_USER": "ann", "SHUNT_SASL_PASSWORD": "secret",
+	}}
+	f.ok("ls", "dlq", "--tls-ca", file, "--tls-cert", file, "--tls-key", file)
+	f.ok("ls", "dlq", "--tls-ca", file, "--tls-cert", file)
+	require.Contains(t, f.fails("ls", "dlq", "--tls-ca", file), f.env["SHUNT_BROKERS"])
+	require.Contains(t, f.fails("ls", "dlq", "--tls-cert", file), "certificate")
+}
+
+// selfSigned returns a certificate for the loopback address and its key, as PEM.
+func selfSigned(t *testing.T) []byte {
+	t.Helper()
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	require.NoError(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	require.NoError(t, err)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+}

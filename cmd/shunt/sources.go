@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/cmd/shunt/internal/escape"
+	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/replay"
+)
+
+var errNothing = errors.New("nothing to replay")
+
+// sources finds out whose messages a replay is about, where the flags do not say, and where they are.
+func (s *session) sources(ctx context.Context, dlq string, from origin, to target) (none replay.Sources, err error) {
+	if dlq != "" {
+		if from, err = s.originIn(ctx, dlq, from, to); err != nil {
+			return none, err
+		}
+	}
+	commits, err := s.commits(ctx, from.group)
+	if err != nil {
+		return none, err
+	}
+	if dlq == "" && len(commits) == 0 {
+		return none, errNoGroup(from.group)
+	}
+	dropped, err := s.sourcesIn(ctx, from.group, commits)
+	if err != nil {
+		return none, err
+	}
+	if from.topic == "" {
+		var found []origin
+		for _, d := range dropped {
+			found = append(found, origin{d.Group, d.Topic})
+		}
+		if from, err = choose(found, to); err != nil {
+			return none, err
+		}
+	}
+	sources := replay.Sources{Group: from.group, Topic: from.topic, DLQ: dlq}
+	if i := slices.IndexFunc(dropped, func(d replay.Sources) bool { return d.Topic == from.topic }); i >= 0 {
+		sources.Consumed = dropped[i].Consumed
+	}
+	return sources, nil
+}
+
+// originIn completes wanted from the dead letters in dlq.
+func (s *session) originIn(ctx context.Context, dlq string, wanted origin, to target) (origin, error) {
+	role, err := s.roleOf(ctx, dlq)
+	switch {
+	case err != nil:
+		return origin{}, err
+	case role.kind == retryTopic:
+		return origin{}, fmt.Errorf("%s is a retry topic of %s, not a DLQ; its records run when they are due", dlq, role.topic)
+	case wanted.group != "" && wanted.topic != "":
+		return wanted, nil
+	}
+	all, err := s.origins(ctx, dlq)
+	if err != nil {
+		return origin{}, err
+	}
+	found := map[origin]bool{}
+	for _, o := range all {
+		if wanted.admits(o) {
+			found[origin{cmp.Or(o.group, wanted.group), o.topic}] = true
+		}
+	}
+	switch {
+	case len(found) == 0 && len(all) > 0:
+		return origin{}, fmt.Errorf("%s has no dead letters of that group and topic, only of:%s", dlq, asFlags(all))
+	case len(found) == 0 && role.kind == mainTopic:
+		return origin{}, fmt.Errorf("%s holds no dead letters: its records name no other topic as their origin", dlq)
+	case len(found) == 0 && wanted.group != "":
+		return wanted, nil // it may have drops
+	}
+	from, err := choose(slices.Collect(maps.Keys(found)), to)
+	if err == nil && from.group == "" {
+		err = fmt.Errorf("the dead letters in %s do not name their group; give --group", dlq)
+	}
+	return from, err
+}
+
+// origins returns the groups and topics that the dead letters in dlq name.
+func (s *session) origins(ctx context.Context, dlq string) ([]origin, error) {
+	const most = 1000 // bounds the memory that stray headers can take
+	extents, err := s.extents(ctx, dlq, sarama.OffsetOldest)
+	if err != nil {
+		return nil, err
+	}
+	found := map[origin]bool{}
+	var last origin
+	for _, e := range extents {
+		err := s.each(ctx, e.Partition, e.set(), func(rec *sarama.ConsumerMessage) {
+			if last.group != "" && header.BelongsTo(rec.Headers, last.topic, last.group) {
+				return // the usual case, at a fraction of the cost
+			}
+			var meta header.Meta
+			if meta.Read(rec.Headers); meta.OriginalTopic != "" && meta.OriginalTopic != dlq && len(found) < most {
+				last = origin{meta.Group, meta.OriginalTopic}
+				found[last] = true
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Dead letters that name no group go with those of their topic that do.
+	for o := range found {
+		if o.group != "" {
+			delete(found, origin{topic: o.topic})
+		}
+	}
+	return slices.Collect(maps.Keys(found)), nil
+}
+
+// choose returns the only origin, or else the only one that suits the target.
+func choose(found []origin, to target) (origin, error) {
+	if suited := slices.DeleteFunc(slices.Clone(found), func(o origin) bool { return !to.suits(o) }); len(suited) > 0 {
+		found = suited
+	}
+	switch len(found) {
+	case 0:
+		return origin{}, errNothing
+	case 1:
+		return found[0], nil
+	default:
+		return origin{}, fmt.Errorf("a replay is for one group and one topic; add one of:%s", asFlags(found))
+	}
+}
+
+// asFlags returns the flags that choose each origin, on a line of its own.
+func asFlags(origins []origin) string {
+	var lines []string
+	for _, o := range origins {
+		flags := "--topic " + o.topic
+		if o.group != "" {
+			flags = "--group " + o.group + " " + flags
+		}
+		lines = append(lines, "\n  "+escape.Text(flags))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
+}

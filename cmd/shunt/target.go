@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// A target is the topic that a replay publishes to.
+type target struct {
+	name string
+	role role
+}
+
+func (s *session) target(ctx context.Context, name string) (target, error) {
+	if strings.HasPrefix(name, "__") {
+		return target{}, fmt.Errorf("--to %s is named as Kafka's internal topics are", name)
+	}
+	role, err := s.roleOf(ctx, name)
+	return target{name, role}, err
+}
+
+// check returns an error if messages of the given origin have no business on t, and otherwise
+// the doubt that the user must confirm, if there is one.
+func (t target) check(from origin) (doubt string, err error) {
+	switch {
+	case t.name == from.topic:
+		return fmt.Sprintf("%s is the original topic: every group that reads it gets these records again, not only %s.", t.name, from.group), nil
+	case t.role.kind == dlqTopic:
+		return "", fmt.Errorf("--to %s holds dead letters; name a retry topic of %s, or %[2]s itself", t.name, from.topic)
+	case t.role.kind != retryTopic:
+		return fmt.Sprintf("%s shows no retries of %s. The records count as replayed even if group %s does not read it.", t.name, from.topic, from.group), nil
+	case t.role.topic != from.topic:
+		return "", fmt.Errorf("--to %s is a retry topic of %s, whose handler would get messages of %s", t.name, t.role.topic, from.topic)
+	case !from.admits(t.role.origin):
+		return fmt.Sprintf("%s holds the retries of group %s, which would get these records of group %s.", t.name, t.role.group, from.group), nil
+	default:
+		return "", nil
+	}
+}
+
+// suits reports whether t is the topic of from, or one of its retry topics.
+func (t target) suits(from origin) bool {
+	return t.name == from.topic || t.role.kind == retryTopic && t.role.admits(from)
+}
