@@ -46,11 +46,11 @@ func startCluster(ctx context.Context) (*cluster, error) {
 			return l.proxy.Listen, nil
 		},
 		Settings: map[string]string{
-			"min.insync.replicas":                     strconv.Itoa(minInSync),
-			"broker.session.timeout.ms":               fmt.Sprint(brokerTimeout.Milliseconds()),
-			"broker.heartbeat.interval.ms":            "500",
-			"leader.imbalance.check.interval.seconds": "5", // so a restarted broker leads again
-			"replica.fetch.backoff.ms":                "200",
+			"min.insync.replicas":          strconv.Itoa(minInSync),
+			"broker.session.timeout.ms":    fmt.Sprint(brokerTimeout.Milliseconds()),
+			"broker.heartbeat.interval.ms": "500",
+			"auto.leader.rebalance.enable": "false", // See restoreLeaders.
+			"replica.fetch.backoff.ms":     "200",
 		},
 		// Brokers that restart this often never win back what the optimizing compiler costs.
 		JavaFlags: []string{"-Xmx512m", "-XX:TieredStopAtLevel=1"},
@@ -133,6 +133,15 @@ func (c *cluster) leader(ctx context.Context, topic string) (broker *apache.Node
 		return nil
 	})
 	return broker, err
+}
+
+// restoreLeaders gives restarted brokers their partitions back. That disturbs the
+// routers like a fault, so it belongs in a round and not in the recovery after one.
+func (c *cluster) restoreLeaders(ctx context.Context) error {
+	return eventually(ctx, "elect the preferred leaders", func(ctx context.Context) error {
+		_, err := c.admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil)
+		return err
+	})
 }
 
 func (c *cluster) requireReplicas(ctx context.Context, n int, topics []string) error {

@@ -102,10 +102,14 @@ func (r *run) loseQuorum(ctx context.Context, dice *rand.Rand) error {
 // refuseHops takes only the retry topics and the DLQ below their minimum of
 // in-sync replicas, so that records keep coming while every publish fails.
 func (r *run) refuseHops(ctx context.Context, dice *rand.Rand) error {
+	// The broker goes first: a write that is under way when the replicas become too few waits, and is not refused.
+	broker := pick(dice, r.cluster.Brokers)
+	broker.Stop()
 	if err := r.cluster.requireReplicas(ctx, brokers, plan.Forwarded()); err != nil {
 		return err
 	}
-	if err := crash(ctx, dice, pick(dice, r.cluster.Brokers)); err != nil {
+	sleep(ctx, between(dice, 3*time.Second, 6*time.Second))
+	if err := broker.Start(ctx); err != nil {
 		return err
 	}
 	return r.cluster.requireReplicas(ctx, minInSync, plan.Forwarded())

@@ -107,6 +107,9 @@ func (r *run) inflictRounds(ctx context.Context) error {
 
 // inflict returns the names of a round's faults once they have all ended.
 func (r *run) inflict(ctx context.Context, blows []blow) ([]string, error) {
+	if err := r.cluster.restoreLeaders(ctx); err != nil {
+		return nil, err
+	}
 	g, ctx := errgroup.WithContext(ctx)
 	var names []string
 	for _, b := range blows {

@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"os/signal"
 	"strings"
@@ -55,7 +54,7 @@ func run() error {
 	defer log.Close()
 
 	g, ctx := errgroup.WithContext(ctx)
-	for group := range maps.Keys(plan.Protocols) {
+	for group := range plan.Protocols {
 		g.Go(func() error {
 			s, err := newService(group, log)
 			if err != nil {
@@ -82,7 +81,7 @@ type service struct {
 func newService(group string, log *journal.Writer[journal.Call]) (*service, error) {
 	opts := []shunt.RouterOption{shunt.WithWorkers(plan.Workers), shunt.WithDrainTimeout(*drain)}
 	if group == plan.Eager {
-		// The cooperative group runs on shunt's defaults, and this one on sarama's.
+		// The cooperative group runs on shunt's defaults, with no config at all.
 		opts = append(opts, shunt.WithSaramaConfig(eagerConfig()))
 	}
 	router, err := shunt.New(strings.Split(*brokers, ","), group, opts...)
@@ -104,7 +103,6 @@ func eagerConfig() *sarama.Config {
 	cfg := sarama.NewConfig()
 	cfg.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyRange()}
 	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
-	cfg.Metadata.RefreshFrequency = 5 * time.Second // or added partitions go unnoticed for ten minutes
 	return cfg
 }
 
