@@ -41,5 +41,8 @@ func withoutValue(err error) error {
 	if bad, ok := errors.AsType[*time.ParseError](err); ok {
 		return fmt.Errorf("a time is not of the form %s", bad.Layout)
 	}
+	if cause, _, quotes := strings.Cut(err.Error(), ", trying to unmarshal "); quotes {
+		return errors.New(cause) // a field with the "string" option
+	}
 	return err
 }

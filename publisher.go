@@ -65,7 +65,9 @@ func WithPublisherPropagator(propagator propagation.TextMapPropagator) Publisher
 func NewPublisher(brokers []string, opts ...PublisherOption) (*Publisher, error) {
 	p := &Publisher{}
 	for _, opt := range opts {
-		opt(p)
+		if opt != nil {
+			opt(p)
+		}
 	}
 	if err := p.init(brokers); err != nil {
 		return nil, fmt.Errorf("shunt: %w", err)

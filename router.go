@@ -91,7 +91,9 @@ func WithDrainTimeout(d time.Duration) RouterOption {
 func New(brokers []string, groupID string, opts ...RouterOption) (*Router, error) {
 	r := &Router{group: groupID, workers: defaultWorkers, bufferLimit: defaultBufferLimit, log: slog.Default()}
 	for _, opt := range opts {
-		opt(r)
+		if opt != nil {
+			opt(r)
+		}
 	}
 	if err := r.init(brokers); err != nil {
 		return nil, fmt.Errorf("shunt: %w", err)

@@ -50,7 +50,9 @@ func NewTopic(name string, handler HandlerFunc, opts ...TopicOption) *Topic {
 func newTopic(name string, opts []TopicOption) *Topic {
 	t := &Topic{name: name, steps: []RetryStep{InProcess(3)}}
 	for _, opt := range opts {
-		opt(t)
+		if opt != nil {
+			opt(t)
+		}
 	}
 	return t
 }

@@ -72,7 +72,7 @@ func (c *Client) Explain(err error) error {
 		return fmt.Errorf("brokers %s hung up during SASL authentication; check the credentials of user %q and the TLS setting: %w",
 			brokers, sasl.User, err)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("brokers %s hung up; they may require TLS or SASL: %w", brokers, err)
+		return fmt.Errorf("brokers %s hung up; check that TLS, a client certificate and SASL are set as that port expects: %w", brokers, err)
 	case errors.Is(err, sarama.ErrOutOfBrokers):
 		return fmt.Errorf("cannot reach brokers %s: %w", brokers, err)
 	default:

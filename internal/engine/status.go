@@ -86,20 +86,23 @@ func (p *Partition) unfetched() int64 {
 
 // oldestAge counts from the record's timestamp on a main topic, and from when it came due on a retry topic.
 func (p *Partition) oldestAge() time.Duration {
-	var oldest queued
+	var oldest entry
 	switch {
 	case p.window.entries.Len() > 0:
 		e := *p.window.entries.At(0)
-		oldest = queued{rec: e.Record, due: e.due}
+		oldest.Record, oldest.due, oldest.created = e.Record, e.due, e.created
 	case p.intake.queue.Len() > 0:
-		oldest = *p.intake.queue.At(0)
+		oldest.Record, oldest.due = p.intake.queue.At(0).rec, p.intake.queue.At(0).due
 	default:
 		return 0
 	}
-	if p.step >= 0 || oldest.rec == nil || oldest.rec.Timestamp.UnixMilli() <= 0 {
+	if oldest.Record != nil {
+		oldest.created = oldest.Record.Timestamp.UnixMilli()
+	}
+	if p.step >= 0 || oldest.created <= 0 {
 		return p.now - oldest.due
 	}
-	return max(time.Since(oldest.rec.Timestamp), p.now-oldest.due)
+	return max(time.Since(time.UnixMilli(oldest.created)), p.now-oldest.due)
 }
 
 func (p *Partition) hold() (Hold, string) {
@@ -119,11 +122,12 @@ func (p *Partition) hold() (Hold, string) {
 	case lane.Unavailable:
 		return Unavailable, lane.Cause
 	}
+	hold, cause := Free, ""
 	for b := range p.backoffs {
 		if b.unavailable {
 			return Unavailable, b.cause
 		}
-		return BackingOff, b.cause //nolint:staticcheck // any one of them will do
+		hold, cause = BackingOff, b.cause
 	}
-	return Free, ""
+	return hold, cause
 }

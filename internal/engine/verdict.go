@@ -157,18 +157,9 @@ func (w *worker) holdLane() {
 	w.probe = false
 }
 
-// A backoff is the part of a batch that waits to run again. It keeps its place in the order, and holds no slot.
-type backoff struct {
-	entries     []*entry
-	timer       *time.Timer
-	unavailable bool
-	cause       string
-}
-
 // apply acts on the verdicts of a batch, under the lock.
 func (p *Partition) apply(batch []*entry, verdicts []verdict) {
-	var again backoff
-	var wait time.Duration
+	p.backOff(batch, verdicts)
 	for i, e := range batch {
 		switch v := verdicts[i]; {
 		case v.outcome != "":
@@ -176,33 +167,12 @@ func (p *Partition) apply(batch []*entry, verdicts []verdict) {
 			p.settle(e, v.outcome)
 		case v.forward != nil:
 			// It is queued before its key is released, so a key's hops stay in order.
-			e.state, e.Record = publishing, nil
+			e.state, e.created, e.Record = publishing, e.Record.Timestamp.UnixMilli(), nil
 			p.publishing++
 			p.route.Sender.Send(&v.forward.request)
 			p.scheduler.release(e)
-		case v.retry:
-			e.state = waiting
-			e.own()
-			again.entries, again.cause = append(again.entries, e), e.trail.fault.Text
-			again.unavailable, wait = again.unavailable || v.unavailable, max(wait, v.wait)
 		default:
 			e.state = waiting
 		}
 	}
-	if again.entries != nil && p.phase == live {
-		p.backOff(new(again), wait)
-	}
-}
-
-func (p *Partition) backOff(b *backoff, wait time.Duration) {
-	p.backoffs[b] = struct{}{}
-	b.timer = time.AfterFunc(wait, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.phase == live {
-			delete(p.backoffs, b)
-			p.scheduler.retries.Push(b.entries)
-			p.schedule()
-		}
-	})
 }

@@ -29,6 +29,7 @@ type entry struct {
 	size    int64
 	fetched time.Duration
 	due     time.Duration
+	created int64 // the timestamp of Record in Unix milliseconds, once it is publishing
 	state   state
 	owned   bool // Record is detached
 }

@@ -30,8 +30,8 @@ type worker struct {
 	span    telemetry.Span     // of a batch
 	began   time.Duration
 
-	inflight  int           // as counted in the metrics
-	contested time.Duration // when it first saw others waiting
+	inflight int           // as counted in the metrics
+	arrived  time.Duration // when the turn began, or a little before
 
 	// For ticks to read under the lock, if there is a timeout.
 	first    int64
@@ -55,7 +55,7 @@ func (p *Partition) Work(probe bool) {
 	}()
 
 	p.mu.Lock()
-	p.submitted = false
+	p.submitted, w.arrived = false, p.now
 	for w.take() {
 		p.mu.Unlock()
 		w.conclude(w.call())
@@ -176,13 +176,8 @@ func (w *worker) shouldYield() bool {
 	if !w.p.route.Lane.Contended() {
 		return false
 	}
-	now := w.p.clock()
-	if w.contested == 0 {
-		// It is not known how long the first attempt took, except that the clock was read before it.
-		w.contested = max(w.p.now, 1)
-	}
-	w.p.now = now
-	return now-w.contested >= quantum
+	w.p.now = w.p.clock()
+	return w.p.now-w.arrived >= quantum
 }
 
 // stuck reports whether the handler has outlived its timeout by more than it should need to return.

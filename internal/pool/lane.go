@@ -62,7 +62,9 @@ type State struct {
 func (l *Lane) State() State {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	return State{l.paused.Load(), l.outage.on, l.outage.cause}
+	// An outage that nothing is left to probe holds nothing up, though only a probe ends it.
+	lapsed := l.jobs.Len() == 0 && l.outage.mayProbe()
+	return State{l.paused.Load(), l.outage.on && !lapsed, l.outage.cause}
 }
 
 // change runs fn under the pool's lock, and then starts whatever may start.
