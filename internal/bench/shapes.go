@@ -23,7 +23,8 @@ func (p plan) shapes() []workload {
 		shapes = append(shapes, p.shape(name, "Compressed with "+name, 3*many, few, func(s *backlog.Set) { s.Codec = codec }))
 	}
 	return append(shapes, p.tracing(), p.logging(),
-		p.shape("50-topics", "50 topics", 6*many, few, func(s *backlog.Set) { s.Topics = 50 }))
+		p.shape("50-topics", "50 topics", 6*many, few, func(s *backlog.Set) { s.Topics = 50 }),
+		p.shape("600-partitions", "600 partitions", 6*many, 2*few, func(s *backlog.Set) { s.Partitions = 600 }))
 }
 
 // shape is the no-op workload on altered records, of which Watermill gets few.

@@ -197,7 +197,8 @@ func (p plan) memory() workload {
 		entries: []entry{
 			t.by(contender.Shunt, p.records(300_000)),
 			t.by(contender.Shunt, p.records(3_000_000)).as("deep"),
-			t.by(contender.Shunt, p.wide()).as("600"),
+			// Twice the buffer limit, even as Kafka stores it.
+			t.by(contender.Shunt, p.wide(3_300_000)).as("600"),
 		},
 		targets: []report.Target{
 			within("shunt-deep", report.Over, "shunt", report.Peak, 1.1),
@@ -210,16 +211,16 @@ func (p plan) status() workload {
 	return workload{
 		name: "status", title: "Status of 600 busy partitions, ten times a second", paced: true,
 		entries: []entry{
-			drain.by(contender.Shunt, p.wide()),
-			task{Kind: trial.Status}.by(contender.Shunt, p.wide()).as("status"),
+			drain.by(contender.Shunt, p.wide(900_000)),
+			task{Kind: trial.Status}.by(contender.Shunt, p.wide(900_000)).as("status"),
 		},
 		targets: []report.Target{holds("shunt-status", report.P50, report.Unbounded, 0), versus("shunt-status", "shunt")},
 	}
 }
 
-// wide is a backlog on 600 partitions that is twice the buffer limit even as Kafka stores it.
-func (p plan) wide() backlog.Set {
-	set := p.records(3_300_000)
+// wide returns n records on 600 partitions.
+func (p plan) wide(n int) backlog.Set {
+	set := p.records(n)
 	set.Partitions = 600
 	return set
 }

@@ -91,7 +91,7 @@ func (c *Cluster) Await(ctx context.Context, s Set, n int) error {
 			return nil
 		}
 		select {
-		case <-time.After(2 * time.Millisecond):
+		case <-time.After(5 * time.Millisecond):
 		case <-ctx.Done():
 			return fmt.Errorf("wait for %d records in %s: %w", n, s.Name, errors.Join(context.Cause(ctx), err))
 		}

@@ -119,12 +119,12 @@ var english = message.NewPrinter(language.English)
 
 func whole(v float64) string { return english.Sprintf("%.0f", v) }
 
-// number formats v with three or more significant digits.
+// number formats v with fewer decimals the larger it is.
 func number(v float64) string {
 	switch size := math.Abs(v); {
 	case size >= 100 || size == 0:
 		return whole(v)
-	case size >= 1:
+	case size >= 10:
 		return fmt.Sprintf("%.2f", v)
 	default:
 		return fmt.Sprintf("%.3f", v)

@@ -38,7 +38,8 @@ func (t *trial) replay(ctx context.Context) error {
 	return t.finish(ctx, ledger)
 }
 
-// list reports the command's CPU time and memory, not this process's.
+// list reports the command's CPU time and memory, not this process's. On Linux
+// the peak is never below this process's own, which is some 20 MiB.
 func (t *trial) list(ctx context.Context) error {
 	//nolint:gosec // The command is the one that the benchmark built.
 	cmd := exec.CommandContext(ctx, t.Command, "ls", t.Scratch.Name, "--brokers", strings.Join(t.Brokers, ","), "--output", "jsonl")
