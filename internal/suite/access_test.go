@@ -71,6 +71,21 @@ func TestRunGoesOnWhereItMayNotReadTopicConfigs(t *testing.T) {
 	require.Len(t, f.Records(dlq), 1)
 }
 
+func TestRunOutlastsADLQsPermissionThatComesLate(t *testing.T) {
+	t.Parallel()
+	f := setupSecure(t)
+	f.allowGroups(kadm.OpRead, f.group)
+	orders, dlq := f.mainTopic("orders", 1), f.Topic("dlq", 1)
+	f.allowTopics(kadm.OpDescribe, dlq)
+	f.Produce(brokertest.Values(orders, "v")...)
+	m := f.start(shunt.NewTopic(orders, fail, shunt.WithRetry(), shunt.WithDLQ(dlq)))
+	require.Contains(t, m.waitHeld(orders, shunt.HoldPublishFailing).Error, "authoriz")
+
+	f.allowTopics(kadm.OpWrite, dlq)
+	f.WaitConsumed(f.group, orders)
+	require.Len(t, f.Records(dlq), 1)
+}
+
 // A denial takes a topic or group out of a user's permissions.
 type denial struct {
 	base    string

@@ -35,6 +35,7 @@ func TestARefusedPublishIsRetriedInPlace(t *testing.T) {
 	require.NotEmpty(t, m.waitHeld(orders, shunt.HoldPublishFailing).Error)
 	h.wait(3)
 	f.Produce(&kgo.Record{Topic: orders, Partition: 1, Value: []byte("beside")})
+	f.WaitCommitted(f.group, orders, 0, 1)
 	f.WaitCommitted(f.group, orders, 1, 1)
 	settle()
 	require.EqualValues(t, 1, f.offset(orders, 0), "the commit must hold at the refused record")

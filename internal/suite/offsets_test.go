@@ -1,7 +1,7 @@
 package suite
 
 import (
-	"sync"
+	"context"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -130,25 +130,22 @@ func TestARouterThatRetentionOvertakesGoesOnAtTheOldestRecord(t *testing.T) {
 		f := setup(t)
 		orders := f.mainTopic("orders", 1)
 		link, through := linked(use(newest(f.config())))
-		var overtaken sync.RWMutex
-		var fetches atomic.Int64
-		link.Watch(func(req kmsg.Request) {
-			if req.Key() == kmsg.Fetch.Int16() {
-				fetches.Add(1)
-				overtaken.RLock()
-				defer overtaken.RUnlock()
-			}
-		})
 		h := f.spy(succeed)
 		f.start(shunt.NewTopic(orders, h.handle), through).waitOwns(1)
 
 		// Once a fetch is held up, none is waiting at the broker.
-		overtaken.Lock()
-		held := fetches.Load()
-		brokertest.Wait(t, func() bool { return fetches.Load() > held }, "the next fetch")
+		hold, release := context.WithCancel(t.Context())
+		var held atomic.Bool
+		link.Watch(func(req kmsg.Request) {
+			if req.Key() == kmsg.Fetch.Int16() {
+				held.Store(true)
+				<-hold.Done()
+			}
+		})
+		brokertest.Wait(t, held.Load, "the next fetch")
 		f.Produce(numbered(orders, 1, 0, 8)...)
 		f.Truncate(orders, 0, 5)
-		overtaken.Unlock()
+		release()
 
 		f.WaitConsumed(f.group, orders)
 		require.Equal(t, []string{"5", "6", "7"}, h.values())

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"maps"
@@ -9,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 )
 
 const keys = 24
@@ -92,4 +95,25 @@ func noise(n int) []byte {
 	b := make([]byte, n)
 	rand.Read(b)
 	return b
+}
+
+// traffic produces numbered records until stop is called, which says how many.
+func (f *fixture) traffic(topic string, partitions int) (stop func() int) {
+	ctx, cancel := context.WithCancel(f.t.Context())
+	producer, sent := f.Client(), 0
+	var producing errgroup.Group
+	producing.Go(func() (err error) {
+		for ; err == nil && ctx.Err() == nil; sent += keys {
+			err = producer.ProduceSync(context.Background(), numbered(topic, partitions, sent, sent+keys)...).FirstErr()
+			time.Sleep(40 * time.Millisecond)
+		}
+		return err
+	})
+	stop = func() int {
+		cancel()
+		require.NoError(f.t, producing.Wait())
+		return sent
+	}
+	f.t.Cleanup(func() { stop() })
+	return stop
 }
