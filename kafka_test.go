@@ -414,7 +414,7 @@ func (p *fakeProducer) write(req fakeRequest) error {
 	}
 	sent := &req.Message
 	msg := Message{Topic: sent.Topic, Timestamp: sent.Timestamp, Key: encoded(sent.Key), Value: encoded(sent.Value)}
-	for _, h := range sent.Headers {
+	for _, h := range req.Meta.Append(slices.Clip(sent.Headers)) {
 		msg.Headers = append(msg.Headers, Header{string(h.Key), h.Value})
 	}
 	original, _ := strconv.ParseUint(headersOf(&msg)["x-shunt-original-partition"], 10, 31)

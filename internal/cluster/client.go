@@ -68,6 +68,8 @@ func (c *Client) Explain(err error) error {
 		return context.Cause(c.ctx)
 	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
 		return fmt.Errorf("brokers %s refused the credentials of user %q: %w", brokers, sasl.User, err)
+	case len(c.Brokers()) > 0 && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+		return fmt.Errorf("a broker hung up: %w", err) // the settings are right, as one has answered before
 	case sasl.Enable && errors.Is(err, io.EOF):
 		return fmt.Errorf("brokers %s hung up during SASL authentication; check the credentials of user %q and the TLS setting: %w",
 			brokers, sasl.User, err)

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -17,6 +19,9 @@ import (
 // shortError is how much error text a record keeps when it is otherwise too large.
 const shortError = 32
 
+// forwardSize is about the memory that a forward adds to its record's.
+const forwardSize = 512
+
 // A forward is a record on its way to a retry topic or the DLQ. It settles its entry when the
 // broker has stored it. After it is sent, only the producer's goroutine uses it.
 type forward struct {
@@ -28,9 +33,9 @@ type forward struct {
 	next    chain.Next
 
 	key, value sarama.ByteEncoder
-	headers    []sarama.RecordHeader // the user's
-	meta       header.Meta           // as delivered
-	cut        bool                  // the error text is shortened
+	meta       header.Meta
+	arrival    chain.Position // of the hop that delivered it, if any
+	cut        bool           // the error text is shortened
 	failing    bool
 
 	ctx  context.Context // holds the record's trace
@@ -49,40 +54,46 @@ func (w *worker) newForward(e *entry, next chain.Next) *forward {
 		f.ctx = p.route.Tracer.Extract(w.ctx, rec) // the batch's span stands in where the record has no trace
 	}
 
-	buf := newBuffer(rec) // a publish can wait for long, like the records that are detached
-	f.key, f.value = buf.copy(rec.Key), buf.copy(rec.Value)
-	f.headers = make([]sarama.RecordHeader, 0, len(rec.Headers)+header.Count)
-	for _, h := range rec.Headers {
+	f.arrival = chain.Position{Step: f.meta.Step, Attempt: f.meta.StepAttempt}
+	f.key, f.value = rec.Key, rec.Value
+	f.request = produce.Request{Owner: f, Meta: &f.meta}
+	msg := &f.request.Message
+	if msg.Value = &f.value; f.key != nil {
+		msg.Key = &f.key
+	}
+	for i, h := range rec.Headers {
 		if header.IsUser(h.Key) {
-			f.headers = append(f.headers, buf.header(h))
+			msg.Headers = append(slices.Grow(msg.Headers, len(rec.Headers)-i), *h)
 		}
 	}
 	f.address()
 	return f
 }
 
-// address makes the request for f.next.
+// address readies the request for f.next.
 func (f *forward) address() {
-	r, now := f.p.route, time.Now()
-	m := f.meta
-	m.Group, m.Attempts, m.LastError, m.FailedAt = r.Group, f.trail.attempts, f.trail.fault.Text, time.Time{}
+	r, m, msg, now := f.p.route, &f.meta, &f.request.Message, time.Now()
+	m.Group, m.Attempts, m.LastError = r.Group, f.trail.attempts, f.trail.fault.Text
 	if f.cut {
 		m.LastError = header.Cut(m.LastError, shortError)
 	}
 	if f.next.Kind == chain.Hop {
-		m.Step, m.StepAttempt, m.NotBefore = f.next.Position.Step, f.next.Position.Attempt, now.Add(r.Scale(f.next.Wait))
+		m.Step, m.StepAttempt = f.next.Position.Step, f.next.Position.Attempt
+		m.NotBefore, m.FailedAt = now.Add(r.Scale(f.next.Wait)), time.Time{}
 	} else {
-		m.FailedAt = now
+		m.Step, m.StepAttempt, m.FailedAt = f.arrival.Step, f.arrival.Attempt, now
 	}
-
-	msg := &f.request.Message
-	*msg = sarama.ProducerMessage{Topic: f.next.Topic, Value: &f.value, Headers: m.Append(f.headers), Timestamp: now}
-	if f.key != nil {
-		msg.Key = &f.key
-	}
-	f.request.Owner = f
+	msg.Topic, msg.Timestamp = f.next.Topic, now
 	if r.Tracer != nil {
 		f.span = r.Tracer.Send(f.ctx, msg)
+	}
+}
+
+// detach copies the record out of its fetch, as it may have to wait for long.
+func (f *forward) detach() {
+	f.key, f.value = bytes.Clone(f.key), bytes.Clone(f.value)
+	for i, h := range f.request.Message.Headers {
+		f.request.Message.Headers[i] = sarama.RecordHeader{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)}
 	}
 }
 
@@ -98,6 +109,7 @@ func (f *forward) Retry(err error) bool {
 	p := f.p
 	if !f.failing {
 		p.route.Metrics.Published(f.outcome(), true)
+		f.detach()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -168,6 +168,8 @@ func (p *Partition) apply(batch []*entry, verdicts []verdict) {
 		case v.forward != nil:
 			// It is queued before its key is released, so a key's hops stay in order.
 			e.state, e.created, e.Record = publishing, e.Record.Timestamp.UnixMilli(), nil
+			e.size += forwardSize
+			p.intake.bytes += forwardSize
 			p.publishing++
 			p.route.Sender.Send(&v.forward.request)
 			p.scheduler.release(e)

@@ -16,6 +16,10 @@ func (m *Member) config(eager bool) *sarama.Config {
 	// of a retry partition, of a new partition, and of one whose commit retention has overtaken.
 	consumer.Offsets.Initial = sarama.OffsetOldest
 	consumer.Fetch.Default = min(consumer.Fetch.Default, m.Budget.FetchSize(len(m.Partitions)))
+	// sarama fetches again only when the last answer is all in the claims' channels.
+	if cfg.ChannelBufferSize == sarama.NewConfig().ChannelBufferSize {
+		cfg.ChannelBufferSize = min(max(cfg.ChannelBufferSize, int(consumer.Fetch.Default)/128), 8192)
+	}
 
 	strategies := rebalance.GroupStrategies
 	switch {

@@ -16,12 +16,37 @@ func IsUser(key []byte) bool {
 	return !ok
 }
 
+// Size returns about how many bytes the headers that express m take in a record.
+func (m *Meta) Size() int {
+	const keysAndLengths = 280
+	return keysAndLengths + m.valuesSize() + len(m.LastError)
+}
+
+func (m *Meta) valuesSize() int {
+	const numbersAndTimes = 128
+	return numbersAndTimes + len(m.OriginalTopic) + len(m.Group) + len(m.LastError)
+}
+
 // Append adds the headers that express m: those of a dead letter if FailedAt is set,
 // and otherwise those of a hop.
 func (m *Meta) Append(headers []sarama.RecordHeader) []sarama.RecordHeader {
-	const numbersAndTimes = 96
-	w := writer{headers, make([]byte, 0, numbersAndTimes+len(m.OriginalTopic)+len(m.Group)+len(m.LastError))}
+	w := Writer{Headers: headers, free: make([]byte, 0, m.valuesSize())}
+	w.Write(m)
+	return w.Headers
+}
 
+// A Writer appends the headers of many records to one slice, and cuts their values from few
+// allocations. The zero value is ready to use.
+type Writer struct {
+	Headers []sarama.RecordHeader
+	free    []byte // empty, with the capacity that is left
+}
+
+// Write appends what Meta.Append would.
+func (w *Writer) Write(m *Meta) {
+	if size := m.valuesSize(); cap(w.free) < size {
+		w.free = make([]byte, 0, max(size, 16<<10))
+	}
 	w.add(keys.originalTopic, append(w.free, m.OriginalTopic...))
 	w.number(keys.originalPartition, int64(m.OriginalPartition))
 	w.number(keys.originalOffset, m.OriginalOffset)
@@ -36,11 +61,10 @@ func (m *Meta) Append(headers []sarama.RecordHeader) []sarama.RecordHeader {
 	w.add(keys.lastError, text)
 	if m.FailedAt.IsZero() {
 		w.time(keys.notBefore, m.NotBefore)
-		return w.headers
+		return
 	}
 	w.add(keys.finalError, text)
 	w.time(keys.failedAt, m.FailedAt)
-	return w.headers
 }
 
 // keys holds each header's key once, for all records to share.
@@ -54,23 +78,17 @@ var keys = struct {
 
 func key(name string) []byte { return []byte(prefix + name) }
 
-// A writer cuts the values of a record's headers from one allocation.
-type writer struct {
-	headers []sarama.RecordHeader
-	free    []byte // empty, with the capacity that is left
-}
-
 // add takes a value that was appended to w.free.
-func (w *writer) add(key, value []byte) {
-	w.headers = append(w.headers, sarama.RecordHeader{Key: key, Value: value[:len(value):len(value)]})
+func (w *Writer) add(key, value []byte) {
+	w.Headers = append(w.Headers, sarama.RecordHeader{Key: key, Value: value[:len(value):len(value)]})
 	w.free = value[len(value):]
 }
 
-func (w *writer) number(key []byte, n int64) {
+func (w *Writer) number(key []byte, n int64) {
 	w.add(key, strconv.AppendInt(w.free, n, 10))
 }
 
-func (w *writer) time(key []byte, t time.Time) {
+func (w *Writer) time(key []byte, t time.Time) {
 	if !t.IsZero() {
 		w.add(key, t.UTC().AppendFormat(w.free, time.RFC3339Nano))
 	}

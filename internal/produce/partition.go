@@ -22,7 +22,6 @@ type partition struct {
 	limit    int // of a batch's bytes; lowered when the topic refuses one
 	alone    int // how many of the next records to send singly, to find an invalid one
 	sequence sequence
-	encoder  encoder
 	failures streak
 	refused  []*Request // as invalid, with refusal as the last error
 	refusal  error
@@ -92,11 +91,10 @@ func (p *partition) setAside(req *Request, err error) {
 
 func (p *partition) nextBatch(queue []*Request) (n, size int) {
 	for _, req := range queue {
-		next := req.Message.ByteSize(2)
-		if n > 0 && (size+next > p.limit || p.alone > 0) {
+		if n > 0 && (size+req.size > p.limit || p.alone > 0) {
 			break
 		}
-		n, size = n+1, size+next
+		n, size = n+1, size+req.size
 	}
 	return n, size
 }
@@ -115,7 +113,7 @@ func (p *partition) write(reqs []*Request, size int) (offset int64, err error) {
 		codecs = codecs[1:] // a broker hangs up on an oversized request, which would look like a network fault
 	}
 	for _, codec := range codecs {
-		if offset, err = p.writeAs(reqs, codec); !tooLarge(err) {
+		if offset, err = p.writeAs(reqs, size, codec); !tooLarge(err) {
 			break
 		}
 		p.sequence.restart()
@@ -123,7 +121,7 @@ func (p *partition) write(reqs []*Request, size int) (offset int64, err error) {
 	return offset, err
 }
 
-func (p *partition) writeAs(reqs []*Request, codec sarama.CompressionCodec) (offset int64, err error) {
+func (p *partition) writeAs(reqs []*Request, size int, codec sarama.CompressionCodec) (offset int64, err error) {
 	client := p.producer.client
 	defer func() {
 		if err != nil && passing(err) && !tooLarge(err) {
@@ -137,8 +135,9 @@ func (p *partition) writeAs(reqs []*Request, codec sarama.CompressionCodec) (off
 	if err != nil {
 		return 0, client.Explain(err)
 	}
-	batch, size := p.encoder.encode(reqs)
-	defer p.encoder.release()
+	encoder := encoders.Get().(*encoder)
+	defer encoder.release()
+	batch := encoder.encode(reqs)
 	batch.Codec, batch.CompressionLevel = codec, sarama.CompressionLevelDefault
 	if cfg := client.Config().Producer; codec == cfg.Compression {
 		batch.CompressionLevel = cfg.CompressionLevel

@@ -14,6 +14,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/header"
 )
 
 var (
@@ -27,7 +28,12 @@ var (
 type Request struct {
 	// Message gets its Partition and Offset from the producer. Its encoders must not fail.
 	Message sarama.ProducerMessage
-	Owner   Owner
+	// Meta, if set, is written as more headers. They are made only as the record is encoded,
+	// as they take more memory than all the rest of a small one.
+	Meta  *header.Meta
+	Owner Owner
+
+	size int // about what the record takes in a batch
 }
 
 // An Owner follows a request. Its methods are called from the producer's goroutines, one at a
@@ -78,6 +84,9 @@ func New(brokers []string, cfg *sarama.Config, opts Options) (*Producer, error) 
 // Send queues req and returns at once, without calling its owner. It must not be called
 // during or after Close, except by an Owner.
 func (p *Producer) Send(req *Request) {
+	if req.size = req.Message.ByteSize(2); req.Meta != nil {
+		req.size += req.Meta.Size()
+	}
 	name := req.Message.Topic
 	p.mu.Lock()
 	t := p.topics[name]
