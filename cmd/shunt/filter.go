@@ -37,13 +37,13 @@ type filter struct {
 }
 
 func (f *filter) register(flags *pflag.FlagSet) {
-	flags.StringVarP(&f.group, "group", "g", "", "the consumer `group` that gave up on them")
-	flags.StringVarP(&f.topic, "topic", "t", "", "the original `topic`")
+	flags.VarP((*textFlag)(&f.group), "group", "g", "the consumer `group` that gave up on them")
+	flags.VarP((*textFlag)(&f.topic), "topic", "t", "the original `topic`")
 	flags.Var(&f.since, "since", "only those at or after this time")
 	flags.Var(&f.until, "until", "only those before this time")
 	flags.StringArrayVarP(&f.keys, "key", "k", nil, "only those with exactly this `key`; may be repeated")
 	flags.StringArrayVar(&f.encodedKeys, "key-base64", nil, "the same for a binary `key`, in base64")
-	flags.StringVarP(&f.errorText, "error", "e", "", "only those whose error contains this `text`, in any case")
+	flags.VarP((*textFlag)(&f.errorText), "error", "e", "only those whose error contains this `text`, in any case")
 }
 
 // prepare checks the flags, and must be called before matches.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,6 +60,20 @@ func (f *outputFlag) Set(text string) error {
 	if !slices.Contains(f.allowed, f.form) {
 		return fmt.Errorf("use one of %s", strings.Join(f.allowed, ", "))
 	}
+	return nil
+}
+
+// A textFlag is text that is not blank, so that a shell variable left unset cannot widen a filter.
+type textFlag string
+
+func (f *textFlag) Type() string   { return "text" }
+func (f *textFlag) String() string { return string(*f) }
+
+func (f *textFlag) Set(text string) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("give a value, or leave the flag out")
+	}
+	*f = textFlag(text)
 	return nil
 }
 

@@ -33,7 +33,8 @@ func (p *jsonPrinter) print(r *record) error {
 	b = appendNumber(append(b, `,"original_partition":`...), int64(meta.OriginalPartition), 0)
 	b = appendNumber(append(b, `,"original_offset":`...), meta.OriginalOffset, 0)
 	b = appendTime(append(b, `,"original_timestamp":`...), meta.OriginalTimestamp)
-	if p.buf = append(b, "}\n"...); len(p.buf) < fullBuffer {
+	b = append(b, "}\n"...)
+	if p.buf = b; len(b) < fullBuffer {
 		return nil
 	}
 	return p.flush()

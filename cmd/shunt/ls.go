@@ -95,6 +95,8 @@ func (l *listing) run(ctx context.Context, s *session) error {
 	find, noun := l.deadLetters, "dead letter"
 	if l.dlq == "" {
 		find, noun = l.drops, "recorded drop"
+	} else if l.pending {
+		noun = "pending dead letter"
 	}
 	parts, err := find(ctx, s)
 	if err != nil {

@@ -173,6 +173,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"lag":                         "name one consumer group",
 		"lag " + f.group:              "has no commits",
 		"lsx":                         "Did you mean",
+		"replay a --to b --error=":    "leave the flag out",
 		"replay --to a":               "name a DLQ",
 		"replay a":                    "--to is missing",
 		"replay a --to a":             "the DLQ itself",

@@ -16,6 +16,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,6 +33,10 @@ const (
 )
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		// The live heap is a few fetches, so at the default pace a third of the time goes to collecting.
+		debug.SetGCPercent(400)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(run(ctx, os.Args[1:], os.Getenv, systemConsole()))
@@ -52,12 +58,13 @@ func run(ctx context.Context, args []string, getenv func(string) string, con *co
 	}
 }
 
-// interruption keeps of err only what says more than that the command was stopped.
+// interruption keeps of err what says more than that the command was stopped, such as that
+// progress could not be saved.
 func interruption(err, cause error) error {
-	if errors.Is(err, cause) || errors.Is(err, context.Canceled) {
-		return errors.New("interrupted")
-	}
-	return err
+	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool {
+		return strings.HasSuffix(line, cause.Error()) || strings.HasSuffix(line, context.Canceled.Error())
+	})
+	return errors.New(strings.Join(append([]string{"interrupted"}, lines...), "\n"))
 }
 
 func rootCommand(getenv func(string) string, con *console) *cobra.Command {

@@ -24,14 +24,13 @@ type cause struct {
 
 type tally struct {
 	cause
-	count       int
-	first, last time.Time
+	count int
+	last  time.Time
 }
 
 func newErrorPrinter(con *console) *errorPrinter {
 	return &errorPrinter{tallies: map[cause]*tally{}, grid: newGrid(con,
-		column{title: "COUNT", numeric: true}, column{title: "GROUP"}, column{title: "ORIGIN"},
-		timeColumn("FIRST"), timeColumn("LAST"), column{title: "ERROR"},
+		column{title: "COUNT", numeric: true}, column{title: "GROUP"}, column{title: "ORIGIN"}, timeColumn("LAST"), column{title: "ERROR"},
 	)}
 }
 
@@ -43,13 +42,10 @@ func (p *errorPrinter) print(r *record) error {
 		t = p.tallies[c]
 	}
 	if t == nil {
-		t = &tally{cause: c, first: r.Timestamp}
+		t = &tally{cause: c}
 		p.tallies[c] = t
 	}
 	t.count++
-	if r.Timestamp.Before(t.first) {
-		t.first = r.Timestamp
-	}
 	if r.Timestamp.After(t.last) {
 		t.last = r.Timestamp
 	}
@@ -58,7 +54,7 @@ func (p *errorPrinter) print(r *record) error {
 
 func (p *errorPrinter) flush() error {
 	for _, t := range slices.SortedFunc(maps.Values(p.tallies), commonestFirst) {
-		if err := p.add(strconv.Itoa(t.count), t.group, t.topic, timeCell(t.first), timeCell(t.last), t.text); err != nil {
+		if err := p.add(strconv.Itoa(t.count), t.group, t.topic, timeCell(t.last), t.text); err != nil {
 			return err
 		}
 	}

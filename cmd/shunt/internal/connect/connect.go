@@ -39,7 +39,7 @@ func New(flags *pflag.FlagSet, getenv func(string) string) *Options {
 	o.flags.StringVar(&o.cert, "tls-cert", "", "PEM `file` of the client's certificate, for mutual TLS")
 	o.flags.StringVar(&o.key, "tls-key", "", "PEM `file` of its key (default: the --tls-cert file)")
 	o.flags.StringVar(&o.user, "sasl-user", "", "log in with SASL as this `user`")
-	o.flags.StringVar(&o.mechanism, "sasl-mechanism", "", "`name`: scram-sha-512 (the default), scram-sha-256 or plain")
+	o.flags.StringVar(&o.mechanism, "sasl-mechanism", "", "its `name`: scram-sha-512 (the default), scram-sha-256 or plain")
 	o.flags.StringVar(&o.passwordFile, "sasl-password-file", "", "`file` with the password (default: $"+passwordVariable+")")
 	flags.AddFlagSet(o.flags)
 	return o

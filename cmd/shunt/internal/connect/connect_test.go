@@ -50,7 +50,7 @@ func TestFlagsWinOverTheEnvironment(t *testing.T) {
 
 func TestPasswordFileMayComeFromAnyEditor(t *testing.T) {
 	t.Parallel()
-	for _, content := range []string{"p ä", "p ä\n", "p ä\r\n", "\np ä\n \n", "\uFEFFp ä\r\n", "\xff\xfep\x00 \x00\xe4\x00\r\x00\n\x00"} {
+	for _, content := range []string{"p ä", "p ä \n", "p ä\r\n", "\np ä\n \n", "\uFEFFp ä\r\n", "\xff\xfep\x00 \x00\xe4\x00\r\x00\n\x00"} {
 		_, cfg, err := resolve(t, nil, "-b", "a", "--sasl-user", "ann", "--sasl-password-file", file(t, content))
 		require.NoError(t, err)
 		require.Equal(t, "p ä", cfg.Net.SASL.Password, "from %q", content)
@@ -64,7 +64,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"SHUNT_SASL_PASSWORD":      {"--sasl-user", "ann"},
 		"SASL needs a user":        {"--sasl-mechanism", "plain"},
 		`is "gssapi"`:              {"--sasl-user", "ann", "--sasl-mechanism", "gssapi"},
-		"has 2 lines":              {"--sasl-user", "ann", "--sasl-password-file", file(t, "a\nb\n")},
+		"has several lines":        {"--sasl-user", "ann", "--sasl-password-file", file(t, "a\nb\n")},
 		"holds no PEM certificate": {"--tls-ca", file(t, "text")},
 		"no such file":             {"--tls-cert", filepath.Join(t.TempDir(), "absent")},
 		"needs --tls-cert":         {"--tls-key", file(t, "text")},

@@ -35,30 +35,23 @@ func (o *Options) setSASL(cfg *sarama.Config) (err error) {
 	return err
 }
 
-// password returns the one line of the file, or else of the variable. Spaces are part of it.
+// password returns the file's text without the white space around it, or else the variable's value.
 func (o *Options) password() (string, error) {
-	source, text := passwordVariable, o.getenv(passwordVariable)
+	source, password := passwordVariable, strings.TrimRight(o.getenv(passwordVariable), "\r\n")
 	if o.passwordFile != "" {
 		content, err := readText(o.passwordFile)
 		if err != nil {
 			return "", fmt.Errorf("--sasl-password-file: %w", err)
 		}
-		source, text = o.passwordFile, string(content)
+		source, password = o.passwordFile, strings.TrimSpace(string(content))
 	}
-	var lines []string
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\r' || r == '\n' }) {
-		if strings.TrimSpace(line) != "" {
-			lines = append(lines, line)
-		}
-	}
-	switch len(lines) {
-	case 0:
+	switch {
+	case password == "":
 		return "", fmt.Errorf("no password for user %q in %s; set %s, or use --sasl-password-file", o.user, source, passwordVariable)
-	case 1:
-		return lines[0], nil
-	default:
-		return "", fmt.Errorf("%s has %d lines; it must hold the password alone", source, len(lines))
+	case strings.ContainsAny(password, "\r\n"):
+		return "", fmt.Errorf("%s has several lines; it must hold the password alone", source)
 	}
+	return password, nil
 }
 
 func scramWith(hash scram.HashGeneratorFcn) func() sarama.SCRAMClient {
