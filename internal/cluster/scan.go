@@ -22,12 +22,14 @@ import (
 // A sarama consumer cannot serve here: it does not tell where it is, so the end of a log
 // that closes with a transaction marker looks the same as a slow broker.
 func (c *Client) Scan(ctx context.Context, p Partition, want offsets.Set, visit func(recs []*sarama.ConsumerMessage, next int64) error) error {
+	s := &scanner{Client: c}
+	defer s.hangUp()
 	for len(want) > 0 {
 		var recs []*sarama.ConsumerMessage
 		var next int64
 		size := c.Config().Consumer.Fetch.Default
 		err := c.Retry(ctx, func() (err error) {
-			recs, next, err = c.fetch(p, want[0].From, size)
+			recs, next, err = s.fetch(p, want[0].From, size)
 			size = min(size, 16<<20) * 4 // in case the answer ended within the first batch that has records
 			return err
 		})
@@ -66,8 +68,22 @@ var (
 	errNothingYet   = errors.New("the leader has nothing at that offset")
 )
 
+// A scanner has a connection of its own. sarama decodes an answer under its connection's lock,
+// so partitions that shared one would be read one at a time.
+type scanner struct {
+	*Client
+	leader *sarama.Broker
+}
+
+func (c *scanner) hangUp() {
+	if c.leader != nil {
+		_ = c.leader.Close()
+		c.leader = nil
+	}
+}
+
 // fetch returns the records from about offset on, and the offset to go on from.
-func (c *Client) fetch(p Partition, offset int64, size int32) ([]*sarama.ConsumerMessage, int64, error) {
+func (c *scanner) fetch(p Partition, offset int64, size int32) ([]*sarama.ConsumerMessage, int64, error) {
 	block, err := c.fetchBlock(p, offset, size)
 	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
 		if start, startErr := c.GetOffset(p.Topic, p.ID, sarama.OffsetOldest); startErr == nil && start > offset {
@@ -75,6 +91,7 @@ func (c *Client) fetch(p Partition, offset int64, size int32) ([]*sarama.Consume
 		}
 	}
 	if err != nil {
+		c.hangUp()
 		_ = c.RefreshMetadata(p.Topic)
 		return nil, 0, c.Explain(err)
 	}
@@ -98,12 +115,18 @@ func pastEmptyBatches(block *sarama.FetchResponseBlock) int64 {
 	return 0
 }
 
-func (c *Client) fetchBlock(p Partition, offset int64, size int32) (*sarama.FetchResponseBlock, error) {
+func (c *scanner) fetchBlock(p Partition, offset int64, size int32) (*sarama.FetchResponseBlock, error) {
 	leader, epoch, err := c.LeaderAndEpoch(p.Topic, p.ID)
 	if err != nil {
 		return nil, err
 	}
 	cfg := c.Config()
+	if c.leader == nil {
+		c.leader = sarama.NewBroker(leader.Addr())
+		if err := c.leader.Open(cfg); err != nil {
+			return nil, err
+		}
+	}
 	req := &sarama.FetchRequest{
 		Version: 4, SessionEpoch: -1, MinBytes: 1, MaxWaitTime: 500,
 		MaxBytes: size, Isolation: cfg.Consumer.IsolationLevel,
@@ -112,9 +135,8 @@ func (c *Client) fetchBlock(p Partition, offset int64, size int32) (*sarama.Fetc
 		req.Version = 10 // the first that carries zstd
 	}
 	req.AddBlock(p.Topic, p.ID, offset, size, epoch)
-	res, err := leader.Fetch(req)
+	res, err := c.leader.Fetch(req)
 	if err != nil {
-		_ = leader.Close()
 		return nil, err
 	}
 	switch block := res.GetBlock(p.Topic, p.ID); {

@@ -14,6 +14,9 @@ const (
 	maxGulp = 512
 	// readAhead is what a partition queues beyond what it has lately been getting through.
 	readAhead = 6 << 20
+	// maxPublishing is how many publishes a partition lets await their turn. More would not fill
+	// batches better, and would fall out of the processor's cache before they are encoded.
+	maxPublishing = 1024
 )
 
 // The intake holds the records that are fetched and not yet in the window.
@@ -116,10 +119,15 @@ func (p *Partition) regulate() {
 	}
 }
 
+// crowded reports whether the window can take no more for now.
+func (p *Partition) crowded() bool {
+	return p.window.entries.Len() >= p.route.Prefetch || p.publishing-p.failing >= maxPublishing
+}
+
 // admit moves the first queued record into the window, if it is due and there is room.
 func (p *Partition) admit() *entry {
 	in := &p.intake
-	if in.queue.Len() == 0 || p.window.entries.Len() >= p.route.Prefetch || !p.reached(in.queue.At(0).due) {
+	if in.queue.Len() == 0 || p.crowded() || !p.reached(in.queue.At(0).due) {
 		return nil
 	}
 	q := in.queue.Pop()

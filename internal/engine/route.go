@@ -120,7 +120,7 @@ type Controls struct {
 // listed as drops are, and a closed channel means that there are no more, not that the work ends.
 type Replay struct {
 	// Meta returns the history of a record.
-	Meta func(*sarama.ConsumerMessage) *header.Meta
+	Meta func(*sarama.ConsumerMessage) header.Meta
 	// Done is told how each attempt went. It must not block.
 	Done func(succeeded bool)
 }

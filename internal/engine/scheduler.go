@@ -160,7 +160,7 @@ func (p *Partition) form() bool {
 		return true
 	}
 	// A partial batch waits only while more records can reach it.
-	starved := p.window.entries.Len() >= p.route.Prefetch || p.intake.paused && p.intake.queue.Len() == 0
+	starved := p.crowded() || p.intake.paused && p.intake.queue.Len() == 0
 	return p.phase == draining || starved && s.out == 0 || p.reached(s.since+min(p.route.BatchWait, maxWait))
 }
 

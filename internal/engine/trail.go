@@ -48,16 +48,12 @@ func (t *trail) end(outcome telemetry.Outcome) {
 	t.span.EndProcess(outcome, t.fault)
 }
 
-// readMeta reads the history of a record on a retry topic, or of one that is replayed.
+// readMeta reads the history of a record on a retry topic.
 func (p *Partition) readMeta(e *entry) {
 	if e.Meta != nil {
 		return
 	}
-	if p.src.Replay != nil {
-		e.Meta = p.src.Replay.Meta(e.Record)
-		return
-	}
-	e.Meta = p.route.HopMeta(e.Record)
+	e.Meta = new(p.route.HopMeta(e.Record))
 	if e.Meta.Group == p.route.Group {
 		return
 	}
@@ -69,13 +65,13 @@ func (p *Partition) readMeta(e *entry) {
 
 // HopMeta returns the history of a record on one of the route's retry topics. The topic decides
 // its step, and whatever the headers say leaves it within that step's attempts.
-func (r *Route) HopMeta(rec *sarama.ConsumerMessage) *header.Meta {
+func (r *Route) HopMeta(rec *sarama.ConsumerMessage) header.Meta {
 	m := header.Unknown(r.Topic)
 	m.Group, m.OriginalTimestamp = r.Group, rec.Timestamp
 	m.Read(rec.Headers)
 	m.Step = r.step(rec.Topic)
 	m.StepAttempt = min(max(m.StepAttempt, 1), r.Chain.Steps[m.Step].Attempts)
-	return &m
+	return m
 }
 
 // FirstMeta returns the history of a record on the route's main topic that has had one attempt.

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
 
+	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
@@ -20,8 +22,9 @@ type worker struct {
 	probe bool // this turn is a probe that has no result yet
 
 	batch      []*entry
-	deliveries []*Delivery // of batch
-	verdicts   []verdict   // on batch; empty if all succeeded
+	deliveries []*Delivery   // of batch
+	metas      []header.Meta // of batch in a replay, where none is needed after its one attempt
+	verdicts   []verdict     // on batch; empty if all succeeded
 
 	// The attempt under way.
 	calling bool
@@ -109,9 +112,14 @@ func (w *worker) take() bool {
 // call makes one attempt at the batch.
 func (w *worker) call() error {
 	p, r := w.p, w.p.route
-	if p.step >= 0 || p.src.Replay != nil {
+	if p.step >= 0 {
 		for _, e := range w.batch {
 			p.readMeta(e)
+		}
+	} else if p.src.Replay != nil {
+		w.metas = slices.Grow(w.metas[:0], len(w.batch))[:len(w.batch)]
+		for i, e := range w.batch {
+			w.metas[i], e.Meta = p.src.Replay.Meta(e.Record), &w.metas[i]
 		}
 	}
 	w.ctx = p.ctx
@@ -196,7 +204,7 @@ func (w *worker) leave() {
 	p.route.Metrics.InFlight(-w.inflight)
 	clear(w.batch[:cap(w.batch)])
 	clear(w.deliveries[:cap(w.deliveries)])
-	*w = worker{batch: w.batch[:0], deliveries: w.deliveries[:0], verdicts: w.verdicts}
+	*w = worker{batch: w.batch[:0], deliveries: w.deliveries[:0], metas: w.metas, verdicts: w.verdicts}
 	workers.Put(w)
 }
 

@@ -61,6 +61,9 @@ func ours(key []byte) (name []byte, ok bool) {
 
 // Cut returns at most limit bytes of text, as valid UTF-8.
 func Cut(text string, limit int) string {
+	if len(text) <= limit && utf8.ValidString(text) {
+		return text
+	}
 	text = strings.ToValidUTF8(text[:min(len(text), limit+utf8.UTFMax)], "\uFFFD")
 	if len(text) <= limit {
 		return text

@@ -20,10 +20,12 @@ type Job interface {
 // it holds a slot.
 type Pool struct {
 	contended atomic.Bool // waiting is not empty
+	worker    func()      // p.work; starting a method, or passing it a turn, would allocate
 
 	mu      sync.Mutex // guards every lane and limit too
 	limit   Limit
 	waiting fifo.Queue[*Lane] // lanes that have jobs and were open when last seen
+	granted fifo.Queue[turn]  // one for each goroutine that is starting
 }
 
 // A Limit bounds the slots that some lanes of one pool hold together.
@@ -33,7 +35,11 @@ type Limit struct{ free int }
 func NewLimit(n int) *Limit { return &Limit{free: n} }
 
 // New returns a pool of n slots.
-func New(n int) *Pool { return &Pool{limit: Limit{free: n}} }
+func New(n int) *Pool {
+	p := &Pool{limit: Limit{free: n}}
+	p.worker = p.work
+	return p
+}
 
 // A turn is a slot given to a job.
 type turn struct {
@@ -45,7 +51,8 @@ type turn struct {
 // dispatch starts a goroutine for each job that can have a slot. The caller holds p.mu.
 func (p *Pool) dispatch() {
 	for t := p.grant(); t.job != nil; t = p.grant() {
-		go p.work(t)
+		p.granted.Push(t)
+		go p.worker()
 	}
 	p.contended.Store(p.waiting.Len() > 0)
 }
@@ -72,14 +79,13 @@ func (p *Pool) grant() turn {
 	return turn{}
 }
 
-func (p *Pool) work(t turn) {
+func (p *Pool) work() {
+	p.mu.Lock()
+	t := p.granted.Pop()
+	p.mu.Unlock()
 	defer func() {
-		if t.job == nil {
-			return
-		}
-		// A handler called runtime.Goexit, as t.Fatal does. The slot outlives this goroutine.
-		if t = p.pass(t); t.job != nil {
-			go p.work(t)
+		if t.job != nil { // a handler called runtime.Goexit, as t.Fatal does
+			t.lane.change(t.release)
 		}
 	}()
 	for t.job != nil {
@@ -92,9 +98,13 @@ func (p *Pool) work(t turn) {
 func (p *Pool) pass(t turn) turn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.limit.free++
-	t.lane.limit.free++
+	t.release()
 	next := p.grant()
 	p.dispatch()
 	return next
+}
+
+func (t turn) release() {
+	t.lane.pool.limit.free++
+	t.lane.limit.free++
 }

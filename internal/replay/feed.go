@@ -142,7 +142,7 @@ func (f *feed) choose(recs []*sarama.ConsumerMessage) []*sarama.ConsumerMessage 
 	f.r.callbacks.Lock()
 	defer f.r.callbacks.Unlock()
 	return slices.DeleteFunc(recs, func(rec *sarama.ConsumerMessage) bool {
-		if f.r.Filter(&engine.Delivery{Record: rec, Meta: f.meta(rec)}) {
+		if f.r.Filter(&engine.Delivery{Record: rec, Meta: new(f.meta(rec))}) {
 			return false
 		}
 		f.mu.Lock()
@@ -153,16 +153,16 @@ func (f *feed) choose(recs []*sarama.ConsumerMessage) []*sarama.ConsumerMessage 
 }
 
 // meta returns a record's history. A drop leaves no note of its last attempts, so one is assumed.
-func (f *feed) meta(rec *sarama.ConsumerMessage) *header.Meta {
+func (f *feed) meta(rec *sarama.ConsumerMessage) header.Meta {
 	route := f.r.Route
 	switch {
 	case f.task.DLQ:
 		m := header.Unknown(route.Topic)
 		m.Group, m.OriginalTimestamp = route.Group, rec.Timestamp
 		m.Read(rec.Headers)
-		return &m
+		return m
 	case rec.Topic == route.Topic:
-		return new(route.FirstMeta(rec))
+		return route.FirstMeta(rec)
 	default:
 		m := route.HopMeta(rec)
 		m.Attempts++
