@@ -131,3 +131,32 @@ func TestBatchErrorNamesItsFirstFailure(t *testing.T) {
 	require.EqualError(t, BatchError{0: nil, 7: errDown, 2: errBoom}, "2 of the batch's messages failed; at index 2: boom")
 	require.EqualError(t, BatchError{}, "no message of the batch failed")
 }
+
+func TestABatchsUnavailableMessageWaitsApartUnlessTheOrderTiesIt(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		ordering          Ordering
+		sameKey, otherKey []time.Duration
+	}{
+		"by partition": {ByPartition, seconds(0, 60, 120), seconds(0, 60, 120)},
+		"by key":       {ByKey, seconds(0, 60, 120), seconds(0, 60, 61)},
+		"unordered":    {Unordered, seconds(0, 60, 61), seconds(0, 60, 61)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				calls := spyOn(func(_ context.Context, msg *Message) error {
+					if msg.Offset == 0 {
+						return Unavailable(errDown, time.Minute)
+					}
+					return errBoom
+				})
+				k := newKafka(t).Start(NewBatchTopic("orders", oneByOne(calls.Handle),
+					WithBatch(3, time.Hour), WithOrdering(tc.ordering), WithRetry(steady(2, time.Second))))
+				k.Produce("orders", "a:poison", "a:same", "b:other")
+				elapse(time.Hour)
+				require.Equal(t, tc.sameKey, calls.Times("same"))
+				require.Equal(t, tc.otherKey, calls.Times("other"))
+			})
+		})
+	}
+}

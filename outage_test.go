@@ -151,3 +151,13 @@ func TestAnOutageGoesOnWhenItsProbeIsRevoked(t *testing.T) {
 		require.EqualValues(t, 1, k.Marked("orders", 1))
 	})
 }
+
+func TestAnOutageWithNothingLeftToProbeHoldsNoPartition(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", isDown))
+		k.Produce("orders", "order")
+		k.Revoke("orders", 0)
+		elapse(time.Minute)
+		require.Zero(t, k.PartitionStatus("orders", 1))
+	})
+}

@@ -186,3 +186,11 @@ func TestStatusHandlerSays503OutsideTheGroup(t *testing.T) {
 	require.NoError(t, json.Unmarshal(w.Body.Bytes(), &got))
 	require.Equal(t, Status{Group: fakeGroup, Paused: []string{"orders"}, Partitions: []PartitionStatus{}}, got)
 }
+
+func TestANilOptionChangesNothing(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t, nil).Start(NewTopic("orders", succeeds, nil))
+		k.Produce("orders", "order")
+		require.EqualValues(t, 1, k.Marked("orders", 0))
+	})
+}
