@@ -1,0 +1,9 @@
+// Package examples holds programs to run and to copy from. Each starts an embedded broker and ends
+// by itself, or with -brokers runs against that cluster until Ctrl-C.
+//
+//   - consumer: a retry chain, from the first attempt to the DLQ
+//   - otel: one trace from a publisher through a retry topic to the DLQ, and metrics
+//   - ordering: many keys of one partition at once, each in order
+//   - batch: batches, in which one message can fail alone
+//   - service: a deployable service, with a test written with shunttest
+package examples

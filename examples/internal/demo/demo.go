@@ -1,0 +1,102 @@
+// Package demo is the examples' scaffolding, none of which a real program needs: a broker, sample
+// records, stand-ins for the systems that handlers call, and a report of what happened.
+package demo
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"golang.org/x/sync/errgroup"
+)
+
+// A Script is the setting of one example.
+type Script struct {
+	intro   string
+	group   string   // the example's consumer group
+	topics  []string // its main topics
+	dlq     string
+	records func() []record // nil if the example produces its own
+	report  func()          // nil if the log and the DLQ say it all
+}
+
+// A Program is an example. It consumes until ctx ends.
+type Program func(ctx context.Context, brokers []string) error
+
+// Play parses the command line, produces the script's records and runs the program. On an embedded
+// broker it stops the program once they are settled; on the cluster that -brokers names, when ctx ends.
+func (s Script) Play(ctx context.Context, run Program) error {
+	list := flag.String("brokers", "", "comma-separated `addresses` of a Kafka cluster (default: an embedded broker)")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; name a cluster with -brokers", flag.Arg(0))
+	}
+	log.SetFlags(log.Ltime)
+
+	brokers := strings.Fields(strings.ReplaceAll(*list, ",", " "))
+	embedded := len(brokers) == 0
+	if embedded {
+		kafka, err := kfake.NewCluster(kfake.NumBrokers(1))
+		if err != nil {
+			return fmt.Errorf("start the embedded broker: %w", err)
+		}
+		defer kafka.Close()
+		brokers = kafka.ListenAddrs()
+		fmt.Printf("Started an embedded broker on %s.\n", brokers[0])
+	}
+
+	err := s.play(ctx, run, brokers, embedded)
+	if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		fmt.Println("\nShut down cleanly.")
+		return nil
+	}
+	return err
+}
+
+func (s Script) play(ctx context.Context, run Program, brokers []string, embedded bool) error {
+	st, err := newStage(s, brokers)
+	if err != nil {
+		return err
+	}
+	defer st.client.Close()
+	if err := st.prepare(ctx); err != nil {
+		return fmt.Errorf("prepare topics on %s: %w", strings.Join(brokers, ", "), err)
+	}
+	fmt.Printf("%s\n\n", s.intro)
+
+	runCtx, stop := context.WithCancel(ctx)
+	defer stop()
+	g, runCtx := errgroup.WithContext(runCtx)
+	g.Go(func() error { return run(runCtx, brokers) })
+	for !st.settled(runCtx) {
+		if sleep(runCtx, 200*time.Millisecond) != nil {
+			return g.Wait()
+		}
+	}
+
+	if embedded {
+		// The report comes after whatever the program prints on its way out.
+		stop()
+		return errors.Join(g.Wait(), st.conclude(ctx))
+	}
+	if err = st.conclude(ctx); err != nil {
+		stop()
+	} else {
+		fmt.Printf("\nStill consuming %s; press Ctrl-C to stop.\n", strings.Join(s.topics, " and "))
+	}
+	return errors.Join(g.Wait(), err)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
