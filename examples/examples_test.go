@@ -51,9 +51,9 @@ func TestExamplesShowWhatTheyPromiseAndEnd(t *testing.T) {
 		wg.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				_, err := os.ReadDir(name) // tells the test cache of the example's files
-				assert.NoError(t, err)
+				require.NoError(t, err)
 				out, err := exec.CommandContext(ctx, filepath.Join(bin, name)).CombinedOutput() //nolint:gosec // built above
-				assert.NoError(t, err, "%s", out)
+				require.NoError(t, err, "%s", out)
 				for _, pattern := range append(patterns, `Shut down cleanly.\n$`) {
 					assert.Regexp(t, pattern, string(out))
 				}
