@@ -62,8 +62,9 @@ func (t *Topic) fillBatch(rules *engine.Rules) error {
 }
 
 // A BatchError fails single messages of a batch, by their index in it, each with its own error.
-// An empty one fails nothing, and neither does a nil error in it. It may be wrapped, but joined
-// with other errors, or with an index outside the batch, it fails the whole batch.
+// An empty one fails nothing, though it is not a nil error to middleware, and neither does a nil
+// error in it. It may be wrapped, but joined with other errors, or with an index outside the batch,
+// it fails the whole batch.
 type BatchError map[int]error
 
 // Error reports how many messages failed, and the first one's error.

@@ -124,7 +124,7 @@ func (x *run) open(sess Session, claim Claim, controls engine.Controls) *engine.
 func (x *run) check() (_ *group.Member, err error) {
 	// The admin outlives the checks, so only they may be cut short by a shutdown or a silent broker.
 	ctx, cut := context.WithCancelCause(context.Background())
-	limit := x.config.Net.DialTimeout*time.Duration(len(x.brokers)-1) + x.config.Net.ReadTimeout
+	limit := x.config.Net.DialTimeout*time.Duration(len(x.brokers)-1) + max(x.config.Net.ReadTimeout, 30*time.Second)
 	defer time.AfterFunc(limit, func() {
 		cut(fmt.Errorf("no answer from brokers %s within %s", strings.Join(x.brokers, ", "), limit))
 	}).Stop()

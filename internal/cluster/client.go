@@ -7,11 +7,9 @@ import (
 	"io"
 	"net"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
-	"golang.org/x/net/proxy"
 )
 
 // A Client is a sarama client whose requests can be interrupted.
@@ -28,7 +26,7 @@ type Client struct {
 func Open(ctx context.Context, brokers []string, cfg *sarama.Config) (*Client, error) {
 	ctx, cut := context.WithCancel(ctx)
 	own := *cfg
-	d := &dialer{ctx: ctx, next: cfg.Net.Proxy.Dialer, opened: time.Now()}
+	d := &dialer{ctx: ctx, next: cfg.Net.Proxy.Dialer, patience: cfg.Net.ReadTimeout, opened: time.Now()}
 	if !cfg.Net.Proxy.Enable {
 		d.next = &net.Dialer{Timeout: cfg.Net.DialTimeout, KeepAlive: cfg.Net.KeepAlive, LocalAddr: cfg.Net.LocalAddr}
 	}
@@ -88,48 +86,4 @@ func Denied(err error) bool {
 		errors.Is(err, sarama.ErrGroupAuthorizationFailed) ||
 		errors.Is(err, sarama.ErrClusterAuthorizationFailed) ||
 		errors.Is(err, sarama.ErrSASLAuthenticationFailed)
-}
-
-// A dialer makes connections that close when ctx ends.
-type dialer struct {
-	ctx    context.Context
-	next   proxy.Dialer
-	opened time.Time
-	heard  atomic.Int64 // when a broker last sent something, as a duration since opened
-}
-
-func (d *dialer) Dial(network, addr string) (net.Conn, error) {
-	if err := d.ctx.Err(); err != nil {
-		return nil, err
-	}
-	var c net.Conn
-	var err error
-	if next, ok := d.next.(proxy.ContextDialer); ok {
-		c, err = next.DialContext(d.ctx, network, addr)
-	} else {
-		c, err = d.next.Dial(network, addr)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &conn{c, d, context.AfterFunc(d.ctx, func() { _ = c.Close() })}, nil
-}
-
-type conn struct {
-	net.Conn
-	dialer *dialer
-	forget func() bool
-}
-
-func (c *conn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
-	if n > 0 {
-		c.dialer.heard.Store(int64(time.Since(c.dialer.opened)))
-	}
-	return n, err
-}
-
-func (c *conn) Close() error {
-	c.forget()
-	return c.Conn.Close()
 }

@@ -30,12 +30,14 @@ func Config(given *sarama.Config) (*sarama.Config, error) {
 	// Connecting must not block before a context can interrupt it, and shunt knows its topics.
 	cfg.Metadata.Full = false
 	// A resumed partition waits out the running poll, and so does a commit.
-	Prefer(&cfg.Consumer.MaxWaitTime, stock.Consumer.MaxWaitTime, 100*time.Millisecond)
+	prefer(&cfg.Consumer.MaxWaitTime, stock.Consumer.MaxWaitTime, 100*time.Millisecond)
 	// These decide how soon new partitions and new leaders are served.
-	Prefer(&cfg.Metadata.RefreshFrequency, stock.Metadata.RefreshFrequency, 10*time.Second)
-	Prefer(&cfg.Consumer.Retry.Backoff, stock.Consumer.Retry.Backoff, 500*time.Millisecond)
-	Prefer(&cfg.Consumer.Group.Rebalance.Retry.Backoff, stock.Consumer.Group.Rebalance.Retry.Backoff, 500*time.Millisecond)
-	Prefer(&cfg.Net.DialTimeout, stock.Net.DialTimeout, 10*time.Second)
+	prefer(&cfg.Metadata.RefreshFrequency, stock.Metadata.RefreshFrequency, 10*time.Second)
+	prefer(&cfg.Consumer.Retry.Backoff, stock.Consumer.Retry.Backoff, 500*time.Millisecond)
+	prefer(&cfg.Consumer.Group.Rebalance.Retry.Backoff, stock.Consumer.Group.Rebalance.Retry.Backoff, 500*time.Millisecond)
+	prefer(&cfg.Net.DialTimeout, stock.Net.DialTimeout, 10*time.Second)
+	// A connection that a firewall has forgotten shows only by its silence.
+	prefer(&cfg.Net.ReadTimeout, stock.Net.ReadTimeout, max(cfg.Producer.Timeout, cfg.Consumer.MaxWaitTime, cfg.Admin.Timeout)+2*time.Second)
 
 	cfg.Consumer.Return.Errors = true
 	cfg.Consumer.Offsets.AutoCommit.Enable = true
@@ -54,8 +56,8 @@ func Config(given *sarama.Config) (*sarama.Config, error) {
 	return &cfg, nil
 }
 
-// Prefer changes a setting that is still at sarama's default.
-func Prefer(setting *time.Duration, stock, better time.Duration) {
+// prefer changes a setting that is still at sarama's default.
+func prefer(setting *time.Duration, stock, better time.Duration) {
 	if *setting == stock {
 		*setting = better
 	}

@@ -120,7 +120,7 @@ func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
 	case next.Kind == chain.Inline:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; retrying in process", append(attrs, slog.Duration("wait", next.Wait))...)
 	case next.Kind == chain.Hop:
-		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it to a retry topic", append(attrs, slog.String("to", next.Topic))...)
+		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it on for a later retry", append(attrs, slog.String("to", next.Topic))...)
 	default:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it to the DLQ", append(attrs, slog.String("to", next.Topic))...)
 	}

@@ -27,7 +27,7 @@ func connect(ctx context.Context, brokers []string, cfg *sarama.Config) (connect
 	patient := *cfg
 	patient.Metadata.RefreshFrequency = 0
 	// A join is answered only when the slowest member has let go of its partitions.
-	cluster.Prefer(&patient.Net.ReadTimeout, sarama.NewConfig().Net.ReadTimeout, cfg.Consumer.Group.Rebalance.Timeout+5*time.Second)
+	patient.Net.ReadTimeout = max(cfg.Net.ReadTimeout, cfg.Consumer.Group.Rebalance.Timeout+5*time.Second)
 	coordination, err := cluster.Open(ctx, brokers, &patient)
 	if err != nil {
 		return connection{}, errors.Join(err, data.Close())
@@ -60,7 +60,7 @@ func (m *Member) watchCoordinator(ctx context.Context, c connection) error {
 	for {
 		select {
 		case <-ticker.C:
-			if silent() && m.joined() && !m.rebalancing(ctx) && silent() {
+			if silent() && !m.rebalancing(ctx) && silent() {
 				return errSilent
 			}
 		case <-ctx.Done():

@@ -193,12 +193,6 @@ func rebalance(cause error) bool {
 	return errors.Is(cause, sarama.ErrRebalanceInProgress) || errors.Is(cause, sarama.ErrSessionPartitionCountChanged)
 }
 
-func (m *Member) joined() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.id != ""
-}
-
 func (m *Member) setID(id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
