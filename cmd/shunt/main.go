@@ -33,9 +33,10 @@ const (
 )
 
 func main() {
-	if os.Getenv("GOGC") == "" {
+	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
 		// The live heap is a few fetches, so at the default pace a third of the time goes to collecting.
 		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(160 << 20) // a replay holds more, and may share a container with the service
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
