@@ -15,6 +15,7 @@ build: ## Compile everything, and put the command in bin/shunt
 
 test: ## Run the tests on the embedded broker (needs only Go)
 	go test -race ./...
+	go test -run Allocates . # the race detector allocates
 
 test-kafka: ## Run the broker tests on Apache Kafka, plain and over TLS with SCRAM (or on SHUNT_BROKERS)
 	$(KAFKA) -- sh -c 'go test -race -count=1 $(BROKER_TESTS) && \

@@ -52,6 +52,16 @@ func (l *Link) Silence() {
 	l.silent = true
 }
 
+// Forget loses every request on the connections that are open now, and closes none,
+// like a firewall that has lost its state. New connections work.
+func (l *Link) Forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for c := range l.conns {
+		c.forgotten = true
+	}
+}
+
 // RefuseWrites makes the broker refuse all that is produced to the topics,
 // with an error that is worth retrying. It does so by spoiling checksums.
 func (l *Link) RefuseWrites(topics ...string) {
@@ -118,6 +128,8 @@ type conn struct {
 	net.Conn
 	socket net.Conn // beneath TLS, if there is any
 	link   *Link
+
+	forgotten bool // guarded by link.mu
 }
 
 func (c *conn) Close() error {
@@ -130,7 +142,7 @@ func (c *conn) Close() error {
 // Write relies on sarama writing one whole request at a time.
 func (c *conn) Write(frame []byte) (int, error) {
 	c.link.mu.Lock()
-	silent, refused, watcher := c.link.silent, c.link.refused, c.link.watcher
+	silent, refused, watcher := c.link.silent || c.forgotten, c.link.refused, c.link.watcher
 	c.link.mu.Unlock()
 
 	if refused != nil || watcher != nil {

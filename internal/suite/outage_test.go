@@ -68,6 +68,23 @@ func TestAMemberGivesUpItsPartitionsWhileTheCoordinatorIsSilent(t *testing.T) {
 	})
 }
 
+func TestARouterLeavesConnectionsThatDiedSilently(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, dlq := f.mainTopic("orders", 1), f.writeTopic("dlq", 1)
+	cfg := f.config()
+	cfg.Consumer.Group.Session.Timeout, cfg.Net.ReadTimeout = shortestSession, 2*time.Second
+	link, through := linked(cfg)
+	f.start(shunt.NewTopic(orders, failEvery(10), shunt.WithRetry(), shunt.WithDLQ(dlq)), through)
+	f.Produce(numbered(orders, 1, 0, 50)...)
+	f.WaitConsumed(f.group, orders)
+
+	link.Forget()
+	f.Produce(numbered(orders, 1, 50, 100)...)
+	f.WaitConsumed(f.group, orders)
+	require.ElementsMatch(t, numbers(0, 100, 10), distinct(valuesOf(f.Records(dlq))))
+}
+
 // shortestSession is the least session timeout that brokers allow by default.
 const shortestSession = 6 * time.Second
 
