@@ -16,8 +16,8 @@ import (
 // messages that it names; any other error, or a panic, fails them all. Each failed message follows
 // the chain, and those retried inline come again as a batch without the ones that succeeded.
 //
-// Under ByKey no key is in two running batches, but a batch can hold a key several times. To keep
-// that key's order, a handler that fails one of its messages must fail the later ones too.
+// In any ordering a batch can hold a key several times. To keep that key's order, a handler that
+// fails one of its messages must fail the later ones too. Under ByKey no key is in two running batches.
 type BatchHandlerFunc func(ctx context.Context, msgs []*Message) error
 
 // NewBatchTopic returns a topic whose messages go to handler in batches, each of which takes one slot.
@@ -26,7 +26,8 @@ func NewBatchTopic(name string, handler BatchHandlerFunc, opts ...TopicOption) *
 	t.batched = true
 	if handler != nil {
 		t.handler = func(ctx context.Context, batch []*engine.Delivery) error {
-			return spread(handler(ctx, newMessages(batch)), len(batch))
+			made, msgs := newMessages(batch)
+			return spread(handler(ctx, msgs), made, msgs)
 		}
 	}
 	return t
@@ -63,8 +64,11 @@ func (t *Topic) fillBatch(rules *engine.Rules) error {
 
 // A BatchError fails single messages of a batch, by their index in it, each with its own error.
 // An empty one fails nothing, though it is not a nil error to middleware, and neither does a nil
-// error in it. It may be wrapped, but joined with other errors, or with an index outside the batch,
-// it fails the whole batch.
+// error in it. It may be wrapped.
+//
+// Where it is unclear which messages are meant, it fails the whole batch: if it is joined with
+// other errors, if an index is outside the batch, and if the handler has moved the message at an
+// index, as sorting or filtering in place does. Sort a copy instead.
 type BatchError map[int]error
 
 // Error reports how many messages failed, and the first one's error.
@@ -76,32 +80,43 @@ func (e BatchError) Error() string {
 	return fmt.Sprintf("%d of the batch's messages failed; at index %d: %v", len(failed), failed[0], e[failed[0]])
 }
 
-// spread turns the result of a handler that was given n messages into the engine's terms.
-func spread(err error, n int) error {
+// spread turns a handler's result into the engine's terms. msgs is as the handler left it.
+func spread(err error, made []Message, msgs []*Message) error {
 	var mark *engine.MarkedError
-	for link := err; link != nil; link = errors.Unwrap(link) {
+	for link := err; link != nil; link = unwrapOnly(link) {
 		switch link := link.(type) { //nolint:errorlint // errors.As would also look into joined errors, and lose the others
 		case *engine.MarkedError:
 			mark = cmp.Or(mark, link)
 		case BatchError:
-			return link.each(n, mark)
+			return link.each(made, msgs, mark)
 		}
 	}
 	return err
 }
 
+// unwrapOnly returns the error that err wraps, if there is exactly one.
+func unwrapOnly(err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && len(joined.Unwrap()) == 1 {
+		return joined.Unwrap()[0]
+	}
+	return errors.Unwrap(err)
+}
+
 // each returns e by index, with the mark that was put around the whole of it, if any, on each error.
-func (e BatchError) each(n int, mark *engine.MarkedError) error {
+func (e BatchError) each(made []Message, msgs []*Message, mark *engine.MarkedError) error {
 	var each engine.Errors
 	for i, err := range e {
 		if err == nil {
 			continue
 		}
-		if i < 0 || i >= n {
-			return fmt.Errorf("BatchError names index %d of a batch of %d: %s", i, n, err.Error())
+		if i < 0 || i >= len(msgs) {
+			return fmt.Errorf("BatchError names index %d of a batch of %d: %s", i, len(msgs), err.Error())
+		}
+		if msgs[i] != &made[i] {
+			return fmt.Errorf("BatchError names index %d, whose message the handler moved; sort or filter a copy of the batch: %s", i, err.Error())
 		}
 		if each == nil {
-			each = make(engine.Errors, n)
+			each = make(engine.Errors, len(msgs))
 		}
 		if each[i] = err; mark != nil {
 			each[i] = &engine.MarkedError{Err: err, Permanent: mark.Permanent, Wait: mark.Wait}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -82,6 +84,21 @@ func TestByKeyNoKeyIsInTwoRunningBatches(t *testing.T) {
 	})
 }
 
+func TestSortingABatchInPlaceLosesNoMessage(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var failed journal[string]
+		k := newKafka(t).Start(NewBatchTopic("orders", func(_ context.Context, msgs []*Message) error {
+			slices.Reverse(msgs)
+			return BatchError{0: errBoom}
+		}, WithBatch(2, time.Hour), WithRetry(), WithOnFailure(func(_ context.Context, f Failure) {
+			failed.Add(string(f.Message.Value))
+			assert.ErrorContains(t, f.Err, "whose message the handler moved")
+		})))
+		k.Produce("orders", "a", "b")
+		require.Equal(t, []string{"a", "b"}, failed.All())
+	})
+}
+
 func TestABatchsResultSaysWhichMessagesRunAgain(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
@@ -95,6 +112,8 @@ func TestABatchsResultSaysWhichMessagesRunAgain(t *testing.T) {
 		"nil entry":          {BatchError{1: nil}, ""},
 		"another error":      {errBoom, "[a b c]@1s"},
 		"joined":             {errors.Join(BatchError{1: errBoom}, errDown), "[a b c]@1s"},
+		"joined with nil":    {errors.Join(BatchError{1: errBoom}, nil), "[b]@1s"},
+		"empty, joined":      {errors.Join(BatchError{}, nil), ""},
 		"index past the end": {BatchError{3: errBoom}, "[a b c]@1s"},
 		"negative index":     {BatchError{-1: errBoom}, "[a b c]@1s"},
 		"permanent inside":   {BatchError{0: Permanent(errBoom), 1: errBoom}, "[b]@1s"},

@@ -13,7 +13,8 @@ import (
 
 // JSON returns a handler that decodes each message's value into a T for fn. A value that cannot be
 // decoded is a Permanent failure. A tombstone (a null value) reaches fn as nil if T is a pointer,
-// map, slice or interface, and is a Permanent failure otherwise.
+// map, slice or interface, and is a Permanent failure otherwise. The text "null" is no tombstone,
+// and reaches fn as a zero T.
 func JSON[T any](fn func(ctx context.Context, msg *Message, v T) error) HandlerFunc {
 	if fn == nil {
 		return nil // for Register to refuse

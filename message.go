@@ -36,30 +36,37 @@ var arenas = sync.Pool{New: func() any { return new(arena) }}
 
 func newMessage(d *engine.Delivery) *Message {
 	a := arenas.Get().(*arena)
-	msg := a.message(d)
+	chunk := a.chunkFor(d)
+	msg := &carve(&a.messages, 1, chunk)[0]
+	a.fill(msg, d, chunk)
 	arenas.Put(a)
 	return msg
 }
 
-func newMessages(batch []*engine.Delivery) []*Message {
+// newMessages returns the messages of a batch, and pointers to them in the same order.
+func newMessages(batch []*engine.Delivery) ([]Message, []*Message) {
 	a := arenas.Get().(*arena)
-	msgs := make([]*Message, len(batch))
+	made, msgs := make([]Message, len(batch)), make([]*Message, len(batch))
 	for i, d := range batch {
-		msgs[i] = a.message(d)
+		msgs[i] = &made[i]
+		a.fill(msgs[i], d, a.chunkFor(d))
 	}
 	arenas.Put(a)
-	return msgs
+	return made, msgs
 }
 
-func (a *arena) message(d *engine.Delivery) *Message {
-	rec := d.Record
-	// A message keeps its whole chunk alive, and with it the records of the others.
-	chunk := 64
-	if len(rec.Value) > 4<<10 {
-		chunk, a.messages, a.headers = 1, nil, nil
+// chunkFor keeps large records out of shared chunks: a message keeps its whole chunk alive, and
+// with it the records of the others.
+func (a *arena) chunkFor(d *engine.Delivery) int {
+	if len(d.Record.Value) > 4<<10 {
+		a.messages, a.headers = nil, nil
+		return 1
 	}
+	return 64
+}
 
-	msg := &carve(&a.messages, 1, chunk)[0]
+func (a *arena) fill(msg *Message, d *engine.Delivery, chunk int) {
+	rec := d.Record
 	msg.Topic, msg.Partition, msg.Offset, msg.Timestamp = rec.Topic, rec.Partition, rec.Offset, rec.Timestamp
 	// sarama's slices have the rest of the fetch as their capacity, and an append would overwrite it.
 	msg.Key, msg.Value = slices.Clip(rec.Key), slices.Clip(rec.Value)
@@ -77,7 +84,6 @@ func (a *arena) message(d *engine.Delivery) *Message {
 		msg.Retry = &carve(&a.retries, 1, 64)[0]
 		*msg.Retry = RetryMeta(d.Meta.Retry)
 	}
-	return msg
 }
 
 // carve takes n values from the front of free, which it replaces with a new chunk if it is too short.

@@ -115,7 +115,8 @@ func (p *Publisher) Publish(ctx context.Context, msgs ...*Message) error {
 	return nil
 }
 
-// PublishJSON publishes one message whose value is v as JSON.
+// PublishJSON publishes one message whose value is json.Marshal(v). A nil v gives the text "null";
+// for a tombstone, call Publish with a nil Value.
 func (p *Publisher) PublishJSON(ctx context.Context, topic string, key []byte, v any) error {
 	value, err := json.Marshal(v)
 	if err != nil {

@@ -87,6 +87,9 @@ func (g *registry) conflict(rules engine.Rules) error {
 func (g *registry) find(name string) (*registered, error) {
 	switch t := g.byName[name]; {
 	case t == nil:
+		if sources := g.targets()[name].Sources; len(sources) > 0 {
+			return nil, fmt.Errorf("shunt: topic %q is not registered; it is the DLQ of %q", name, sources[0])
+		}
 		return nil, fmt.Errorf("shunt: topic %q is not registered", name)
 	case t.rules.Topic != name:
 		return nil, fmt.Errorf("shunt: topic %q is not registered; it is a retry topic of %q", name, t.rules.Topic)

@@ -30,7 +30,7 @@ type BackoffConfig struct {
 }
 
 // WithRetry sets the steps that apply, in order, after a delivery's first attempt has failed.
-// The default is InProcess(3). With no steps there are no retries.
+// The default is InProcess(3). With no steps there are no retries. A later WithRetry replaces an earlier one.
 func WithRetry(steps ...RetryStep) TopicOption {
 	steps = slices.Clone(steps)
 	return func(t *Topic) { t.steps = steps }

@@ -88,6 +88,7 @@ func WithDrainTimeout(d time.Duration) RouterOption {
 }
 
 // New returns a router for the consumer group groupID. It checks its arguments and does no I/O.
+// An entry of brokers may be several addresses joined by commas.
 func New(brokers []string, groupID string, opts ...RouterOption) (*Router, error) {
 	r := &Router{group: groupID, workers: defaultWorkers, bufferLimit: defaultBufferLimit, log: slog.Default()}
 	for _, opt := range opts {
@@ -169,7 +170,8 @@ func (r *Router) RunContext(ctx context.Context) error {
 // is one), waits for them and for publishes under way, commits, and leaves the group. If ctx ends
 // first it returns ctx's error at once, and closing goes on behind it.
 //
-// Before Run, or a second time, it does nothing and returns nil.
+// Before Run, or a second time, it does nothing and returns nil. So it may miss a Run that another
+// goroutine is just starting; RunContext has no such race.
 func (r *Router) Shutdown(ctx context.Context) error {
 	r.mu.Lock()
 	x := r.run

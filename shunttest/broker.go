@@ -17,10 +17,15 @@
 //		broker.Wait()
 //
 //		dead := broker.Messages("orders.dlq")
-//		if len(dead) != 1 || dead[0].Retry.Attempts != 2 {
-//			t.Errorf("got %+v, want one dead letter after two attempts", dead)
+//		if len(dead) != 1 {
+//			t.Fatalf("got %d dead letters, want 1", len(dead))
+//		}
+//		if got := dead[0].Retry.Attempts; got != 2 {
+//			t.Errorf("got %d attempts, want 2", got)
 //		}
 //	}
+//
+// The broker does not simulate faults, permissions or retention.
 //
 // # Time
 //
@@ -90,7 +95,7 @@ func NewBroker(t testing.TB) *Broker {
 func (b *Broker) Addrs() []string { return b.kafka.ListenAddrs() }
 
 // CreateTopic creates a topic with the given number of partitions. It is needed only for more than
-// one, and must come before the topic's first use.
+// one, or for a topic that is to stay empty, and must come before the topic's first use.
 func (b *Broker) CreateTopic(topic string, partitions int) {
 	b.t.Helper()
 	if partitions < 1 || partitions > math.MaxInt32 {

@@ -49,7 +49,7 @@ func (b *Broker) ProduceMessages(msgs ...*shunt.Message) {
 func (b *Broker) Messages(topic string) []*shunt.Message {
 	b.t.Helper()
 	if b.kafka.TopicInfo(topic) == nil {
-		b.t.Fatalf("shunttest: there is no topic %q: nothing has produced to it, and no router that has run names it", topic)
+		b.t.Fatalf("shunttest: there is no topic %q: nothing has produced to it, and no router that has run names it; CreateTopic makes an empty one", topic)
 	}
 	var msgs []*shunt.Message
 	for _, p := range b.logs(topic) {

@@ -100,10 +100,8 @@ func (r *replaying) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if r.dryRun && doubt != "" {
+	if doubt != "" && (r.yes || r.dryRun) {
 		s.note("%s", doubt)
-	}
-	if r.yes || r.dryRun {
 		doubt = ""
 	}
 	if doubt != "" && !s.attended {

@@ -199,7 +199,8 @@ func TestInterruptedReplayResumesAndRepeatsNothing(t *testing.T) {
 	interrupt()
 	res, published := <-done, len(f.Records(f.orders))
 	require.Equal(t, exitInterrupted, res.status, res.err)
-	require.Equal(t, "Run the same command again to resume.\nshunt: interrupted\n", res.err)
+	require.Contains(t, res.err, "is the original topic", "--yes skips the question, not the warning")
+	require.Contains(t, res.err, "Run the same command again to resume.\nshunt: interrupted\n")
 	require.Contains(t, res.out, fmt.Sprintf("Published %d records", published))
 	require.LessOrEqual(t, float64(published), 1+rate*time.Since(start).Seconds())
 

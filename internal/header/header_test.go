@@ -1,6 +1,7 @@
 package header_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,7 +67,7 @@ func TestStoredFormOfADeadLetter(t *testing.T) {
 	t.Parallel()
 	dead := hop
 	dead.NotBefore, dead.FailedAt = time.Time{}, noon
-	stored := append(storedHop[:9:9], "x-shunt-error=card declined", "x-shunt-failed-at=2027-01-02T12:00:00.0000005Z")
+	stored := slices.Concat(storedHop[:9], []string{"x-shunt-error=card declined", "x-shunt-failed-at=2027-01-02T12:00:00.0000005Z"})
 	require.Equal(t, stored, write(dead))
 	require.Len(t, stored, header.Count)
 	require.Equal(t, dead, read(stored...))

@@ -1,6 +1,7 @@
 package header
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -57,13 +58,12 @@ func (w *Writer) Write(m *Meta) {
 		w.number(keys.step, int64(m.Step))
 		w.number(keys.stepAttempt, int64(m.StepAttempt))
 	}
-	text := append(w.free, m.LastError...)
-	w.add(keys.lastError, text)
+	w.add(keys.lastError, append(w.free, m.LastError...))
 	if m.FailedAt.IsZero() {
 		w.time(keys.notBefore, m.NotBefore)
 		return
 	}
-	w.add(keys.finalError, text)
+	w.Headers = append(w.Headers, sarama.RecordHeader{Key: keys.finalError, Value: w.Headers[len(w.Headers)-1].Value})
 	w.time(keys.failedAt, m.FailedAt)
 }
 
@@ -80,7 +80,7 @@ func key(name string) []byte { return []byte(prefix + name) }
 
 // add takes a value that was appended to w.free.
 func (w *Writer) add(key, value []byte) {
-	w.Headers = append(w.Headers, sarama.RecordHeader{Key: key, Value: value[:len(value):len(value)]})
+	w.Headers = append(w.Headers, sarama.RecordHeader{Key: key, Value: slices.Clip(value)})
 	w.free = value[len(value):]
 }
 

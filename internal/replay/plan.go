@@ -33,7 +33,7 @@ type Task struct {
 func (s Sources) Plan(ctx context.Context, client *cluster.Client, log *slog.Logger) (tasks []Task, err error) {
 	topics := s.Consumed
 	if s.DLQ != "" {
-		topics = append(topics[:len(topics):len(topics)], s.DLQ)
+		topics = append(slices.Clip(topics), s.DLQ)
 	}
 	partitions, err := client.Describe(topics...)
 	if err != nil {
