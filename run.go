@@ -125,16 +125,19 @@ func (x *run) check() (_ *group.Member, err error) {
 	// The admin outlives the checks, so only they may be cut short by a shutdown or a silent broker.
 	ctx, cut := context.WithCancelCause(context.Background())
 	limit := x.config.Net.DialTimeout*time.Duration(len(x.brokers)-1) + max(x.config.Net.ReadTimeout, 30*time.Second)
-	defer time.AfterFunc(limit, func() {
-		cut(fmt.Errorf("no answer from brokers %s within %s", strings.Join(x.brokers, ", "), limit))
-	}).Stop()
+	silent := fmt.Errorf("no answer from brokers %s within %s", strings.Join(x.brokers, ", "), limit)
+	timer := time.AfterFunc(limit, func() { cut(silent) })
 	defer context.AfterFunc(x.ctx, func() { cut(nil) })()
 
 	admin, err := cluster.Open(ctx, x.brokers, x.config)
 	if err != nil {
+		timer.Stop()
 		return nil, err
 	}
 	defer func() {
+		if !timer.Stop() && err == nil {
+			err = silent
+		}
 		if err != nil {
 			_ = admin.Close()
 		}

@@ -4,11 +4,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -21,8 +19,14 @@ type Link struct {
 	conns   map[*conn]struct{}
 	cut     bool
 	silent  bool
-	refused []string // topics
+	refused []string   // topics
+	hidden  *partition // has no leader
 	watcher func(kmsg.Request)
+}
+
+type partition struct {
+	topic string
+	id    int32
 }
 
 // NewLink makes every client that is built from cfg connect through a new Link.
@@ -70,6 +74,13 @@ func (l *Link) RefuseWrites(topics ...string) {
 	l.refused = topics
 }
 
+// HideLeader makes the brokers say that a partition has no leader, as when all its replicas are down.
+func (l *Link) HideLeader(topic string, id int32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hidden = &partition{topic, id}
+}
+
 // Heal ends every fault. After Silence it closes the connections,
 // which would otherwise wait for answers that were lost.
 func (l *Link) Heal() {
@@ -78,7 +89,7 @@ func (l *Link) Heal() {
 	if l.silent {
 		l.sever()
 	}
-	l.cut, l.silent, l.refused = false, false, nil
+	l.cut, l.silent, l.refused, l.hidden = false, false, nil, nil
 }
 
 // Watch has fn called with each request before it is sent, on the sender's
@@ -108,7 +119,7 @@ func (l *Link) Dial(network, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, socket: socket, link: l}
+	c := &conn{Conn: socket, socket: socket, link: l, edits: map[int32]func([]byte) []byte{}}
 	if l.tls != nil {
 		cfg := l.tls.Clone()
 		cfg.ServerName, _, _ = net.SplitHostPort(addr)
@@ -122,73 +133,4 @@ func (l *Link) Dial(network, addr string) (net.Conn, error) {
 	}
 	l.conns[c] = struct{}{}
 	return c, nil
-}
-
-type conn struct {
-	net.Conn
-	socket net.Conn // beneath TLS, if there is any
-	link   *Link
-
-	forgotten bool // guarded by link.mu
-}
-
-func (c *conn) Close() error {
-	c.link.mu.Lock()
-	delete(c.link.conns, c)
-	c.link.mu.Unlock()
-	return c.Conn.Close()
-}
-
-// Write relies on sarama writing one whole request at a time.
-func (c *conn) Write(frame []byte) (int, error) {
-	c.link.mu.Lock()
-	silent, refused, watcher := c.link.silent || c.forgotten, c.link.refused, c.link.watcher
-	c.link.mu.Unlock()
-
-	if refused != nil || watcher != nil {
-		frame = slices.Clone(frame)
-		req := parse(frame)
-		if watcher != nil && req != nil {
-			watcher(req)
-		}
-		if produce, ok := req.(*kmsg.ProduceRequest); ok {
-			spoil(produce, refused)
-		}
-	}
-	if silent {
-		return len(frame), nil
-	}
-	return c.Conn.Write(frame)
-}
-
-// parse returns the request in frame, whose bytes it shares, or nil if there is none.
-func parse(frame []byte) kmsg.Request {
-	r := kbin.Reader{Src: frame}
-	r.Int32() // size
-	req := kmsg.RequestForKey(r.Int16())
-	if req == nil {
-		return nil
-	}
-	req.SetVersion(r.Int16())
-	r.Int32()          // correlation id
-	r.NullableString() // client id
-	if req.IsFlexible() {
-		kmsg.SkipTags(&r)
-	}
-	if req.ReadFrom(r.Src) != nil {
-		return nil
-	}
-	return req
-}
-
-// spoil changes the checksum of each batch that is bound for one of the topics.
-func spoil(req *kmsg.ProduceRequest, topics []string) {
-	const checksumAt = 17 // in a record batch
-	for _, topic := range req.Topics {
-		if slices.Contains(topics, topic.Topic) {
-			for _, p := range topic.Partitions {
-				p.Records[checksumAt]++
-			}
-		}
-	}
 }

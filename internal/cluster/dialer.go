@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -31,8 +32,8 @@ func (d *dialer) Dial(network, addr string) (net.Conn, error) {
 	} else {
 		c, err = d.next.Dial(network, addr)
 	}
-	if err != nil {
-		return nil, err
+	if err != nil || strings.HasPrefix(network, "udp") { // sarama resolves names through its dialer too
+		return c, err
 	}
 	return &conn{c, d, context.AfterFunc(d.ctx, func() { _ = c.Close() })}, nil
 }

@@ -50,6 +50,16 @@ func TestASilentConnectionCostsOneTimeout(t *testing.T) {
 	})
 }
 
+func TestAResolverCanTellThatItsConnectionCarriesPackets(t *testing.T) {
+	server, err := net.ListenPacket("udp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer server.Close()
+	c, err := (&dialer{ctx: t.Context(), next: new(net.Dialer)}).Dial("udp", server.LocalAddr().String())
+	require.NoError(t, err)
+	defer c.Close()
+	require.Implements(t, (*net.PacketConn)(nil), c)
+}
+
 func TestAConnectionEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

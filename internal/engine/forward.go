@@ -111,6 +111,7 @@ func (f *forward) Retry(err error) bool {
 		p.route.Metrics.Published(f.outcome(), true)
 		f.detach()
 	}
+	f.request.Message.Timestamp = time.Now() // retention counts from it, and a topic may refuse an old one
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.publishErr = err

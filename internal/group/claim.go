@@ -94,7 +94,8 @@ func (m *Member) drainTerm(sess context.Context) (context.Context, context.Cance
 	}
 	cancelIfLost()
 	stop := context.AfterFunc(sess, cancelIfLost)
-	return ctx, func() { stop(); cancel() }
+	stopWire := context.AfterFunc(m.wire, cancel) // the session may have ended for another cause before
+	return ctx, func() { stop(); stopWire(); cancel() }
 }
 
 // publishTerm ends when publishes under way are no longer worth waiting for: soon if other

@@ -43,6 +43,24 @@ func (c connection) RefreshCoordinator(group string) error {
 	return c.coordination.RefreshCoordinator(group)
 }
 
+// RefreshMetadata overlooks partitions that have no leader. sarama would not join the group, or
+// follow any new leader of their topics, until they had one; their own claims wait for that.
+func (c connection) RefreshMetadata(topics ...string) error {
+	err := c.Client.RefreshMetadata(topics...)
+	if errors.Is(err, sarama.ErrLeaderNotAvailable) && !cluster.Denied(err) && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+		return nil
+	}
+	return err
+}
+
+// PartitionNotReadable is what such a claim polls. sarama would answer from old metadata.
+func (c connection) PartitionNotReadable(topic string, partition int32) bool {
+	if c.Client.PartitionNotReadable(topic, partition) {
+		_ = c.RefreshMetadata(topic)
+	}
+	return c.Client.PartitionNotReadable(topic, partition)
+}
+
 func (c connection) Close() error {
 	return errors.Join(c.coordination.Close(), c.Client.Close())
 }

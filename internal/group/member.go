@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -49,6 +50,7 @@ type Member struct {
 	ctx    context.Context // ends when the member is to leave
 	fail   context.CancelCauseFunc
 	group  sarama.ConsumerGroup
+	wire   context.Context // ends when the group's connections are cut
 	chores sync.WaitGroup
 
 	mu     sync.Mutex
@@ -75,13 +77,17 @@ func (m *Member) Run(ctx context.Context) error {
 	m.chores.Go(m.keepUp)
 
 	var err error
-	for eager := false; err == nil && m.ctx.Err() == nil; {
+	for eager, tries := false, 1; err == nil && m.ctx.Err() == nil; tries++ {
+		var unresolved *net.DNSError
 		switch err = m.participate(m.config(eager)); {
 		case errors.Is(err, sarama.ErrInconsistentGroupProtocol) && m.Negotiate && !eager:
 			m.Log.Warn("the group's members refuse cooperative rebalancing; joining it eagerly", "group", m.Group)
 			eager, err = true, nil
-		case errors.Is(err, errSilent):
+		case errors.Is(err, errSilent), errors.As(err, &unresolved):
 			m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", err)
+			if unresolved != nil {
+				chain.Reconnect.Sleep(m.ctx, tries)
+			}
 			err = nil
 		}
 	}
@@ -98,6 +104,7 @@ func (m *Member) Run(ctx context.Context) error {
 func (m *Member) participate(cfg *sarama.Config) error {
 	wire, cut := context.WithCancel(context.Background())
 	defer cut()
+	m.wire = wire
 	client, err := connect(wire, m.Brokers, cfg)
 	if err != nil {
 		return err

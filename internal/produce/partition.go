@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -16,6 +17,7 @@ type partition struct {
 	cluster.Partition
 	inbox    mailbox[*Request]
 	producer *Producer
+	topic    *topic
 	placed   []*Request // the topic's scratch space
 
 	// Only the inbox's goroutine uses these.
@@ -28,9 +30,9 @@ type partition struct {
 	refusals streak
 }
 
-func newPartition(producer *Producer, topic string, id int32) *partition {
-	p := &partition{Partition: cluster.Partition{Topic: topic, ID: id}, producer: producer, limit: maxBatch}
-	p.inbox = mailbox[*Request]{wg: &producer.wg, serve: p.serve}
+func newPartition(t *topic, id int32) *partition {
+	p := &partition{Partition: cluster.Partition{Topic: t.name, ID: id}, producer: t.producer, topic: t, limit: maxBatch}
+	p.inbox = mailbox[*Request]{wg: &t.producer.wg, serve: p.serve}
 	return p
 }
 
@@ -58,10 +60,12 @@ func (p *partition) writeNext(queue []*Request) []*Request {
 			}
 			return queue[n:]
 		case tooLarge(err) && n == 1:
+			p.sequence.restart()
 			queue[0].Owner.Done(ErrTooLarge)
 			return queue[1:]
 		case tooLarge(err):
 			p.limit = size / 2
+			p.sequence.restart()
 			return queue
 		case invalid(err) && n > 1:
 			p.alone = n
@@ -74,12 +78,26 @@ func (p *partition) writeNext(queue []*Request) []*Request {
 
 		batch := slices.Clone(queue[:n])
 		queue = p.producer.backOff(&p.failures, p.Topic, p.inbox.more(queue), err)
+		if p.gone(err) {
+			p.sequence.restart()
+			p.topic.inbox.put(queue...)
+			return nil
+		}
 		if outOfSequence(err) || len(queue) < n || !slices.Equal(queue[:n], batch) {
 			// The broker may have stored the batch, and would take another with its numbers for a repeat.
 			p.sequence.restart()
 			return queue
 		}
 	}
+}
+
+// gone reports whether the topic has been made anew, with too few partitions for this one.
+func (p *partition) gone(err error) bool {
+	if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+		return false
+	}
+	all, err := p.producer.client.Partitions(p.Topic)
+	return err == nil && !slices.Contains(all, p.ID)
 }
 
 // setAside takes an invalid record out of the way of the others, to be tried again after them.
@@ -116,7 +134,6 @@ func (p *partition) write(reqs []*Request, size int) (offset int64, err error) {
 		if offset, err = p.writeAs(reqs, size, codec); !tooLarge(err) {
 			break
 		}
-		p.sequence.restart()
 	}
 	return offset, err
 }

@@ -100,6 +100,15 @@ type owner struct {
 func (o *owner) Retry(error) bool { return o.ctx.Err() == nil }
 func (o *owner) Done(err error)   { o.done <- err }
 
+func TestARecordThatFitsOnlyCompressedIsStoredOnceToo(t *testing.T) {
+	r := start(t)
+	r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicasAfterAppend, Count: 1, When: func(req kmsg.Request) bool {
+		return len(req.AppendTo(nil)) < 10_000
+	}})
+	require.NoError(t, r.send(t.Context(), 0, string(make([]byte, 20_000))))
+	require.Len(t, r.stored(0), 1)
+}
+
 func TestALostSequenceIsStartedAgain(t *testing.T) {
 	r := start(t)
 	require.NoError(t, r.send(t.Context(), 0, "a"))

@@ -47,7 +47,7 @@ func (t *topic) place(reqs []*Request, all []int32) {
 		req.Message.Partition = all[i]
 		p := t.partitions[all[i]]
 		if p == nil {
-			p = newPartition(t.producer, t.name, all[i])
+			p = newPartition(t, all[i])
 			t.partitions[all[i]] = p
 		}
 		if len(p.placed) == 0 {

@@ -49,6 +49,42 @@ func TestARefusedPublishIsRetriedInPlace(t *testing.T) {
 	require.Equal(t, joined, joins.Load(), "the group must not rebalance")
 }
 
+func TestADLQThatIsMadeAnewWithFewerPartitionsGetsItsRecords(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, dlq := f.mainTopic("orders", 1), f.writeTopic("dlq", 8)
+	cfg := f.config()
+	cfg.Metadata.AllowAutoTopicCreation = false
+	f.start(shunt.NewTopic(orders, failEvery(1), shunt.WithRetry(), shunt.WithDLQ(dlq)), shunt.WithSaramaConfig(cfg))
+	f.Produce(numbered(orders, 1, 0, 20)...)
+	f.WaitConsumed(f.group, orders)
+
+	_, err := f.Admin.DeleteTopic(t.Context(), dlq)
+	require.NoError(t, err)
+	brokertest.Wait(t, func() bool { return !f.HasTopic(dlq) }, "the DLQ to be deleted")
+	f.Topic("dlq", 1)
+	f.Produce(numbered(orders, 1, 20, 40)...)
+	f.WaitConsumed(f.group, orders)
+	require.ElementsMatch(t, numbers(20, 40, 1), valuesOf(f.Records(dlq)))
+}
+
+func TestADeadLetterThatWasHeldUpIsStampedWhenItIsSent(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, dlq := f.mainTopic("orders", 1), f.writeTopic("dlq", 1)
+	link, through := linked(f.config())
+	link.RefuseWrites(dlq)
+	m := f.start(shunt.NewTopic(orders, failEvery(1), shunt.WithRetry(), shunt.WithDLQ(dlq)), through)
+	f.Produce(numbered(orders, 1, 0, 1)...)
+	m.waitHeld(orders, shunt.HoldPublishFailing)
+	refused := time.Now()
+	settle()
+
+	link.Heal()
+	f.WaitConsumed(f.group, orders)
+	require.True(t, f.Records(dlq)[0].Timestamp.After(refused))
+}
+
 func TestTheServicesProducerSettingsDoNotReachHops(t *testing.T) {
 	t.Parallel()
 	each(t, map[string]func(*sarama.Config){

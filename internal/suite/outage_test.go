@@ -68,6 +68,42 @@ func TestAMemberGivesUpItsPartitionsWhileTheCoordinatorIsSilent(t *testing.T) {
 	})
 }
 
+func TestADrainEndsWhenTheCoordinatorFallsSilent(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders := f.mainTopic("orders", 1)
+	f.Produce(brokertest.Values(orders, "v")...)
+	cfg := f.config()
+	cfg.Consumer.Group.Session.Timeout, cfg.Consumer.Group.Rebalance.Timeout = shortestSession, time.Hour
+	link, through := linked(cfg)
+	h := f.spy(hangOnce())
+	m := f.start(shunt.NewTopic(orders, h.handle), through, shunt.WithDrainTimeout(time.Hour))
+	running := h.wait(1)[0]
+
+	link.Silence()
+	go m.Shutdown(t.Context()) //nolint:errcheck // exit has Run's result
+	brokertest.Wait(t, func() bool { return running.ctx.Err() != nil }, "the handler to be canceled")
+	require.NoError(t, m.exit())
+	require.Zero(t, f.offset(orders, 0))
+}
+
+func TestAPartitionWithoutALeaderHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	inEachProtocol(t, func(t *testing.T, use protocol) {
+		f := setup(t)
+		orders := f.mainTopic("orders", 2)
+		f.Produce(numbered(orders, 2, 0, 10)...)
+		link, through := linked(use(f.config()))
+		link.HideLeader(orders, 1)
+		f.start(shunt.NewTopic(orders, succeed), through)
+		f.WaitCommitted(f.group, orders, 0, 5)
+		require.Zero(t, f.offset(orders, 1))
+
+		link.Heal()
+		f.WaitConsumed(f.group, orders)
+	})
+}
+
 func TestARouterLeavesConnectionsThatDiedSilently(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
