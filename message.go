@@ -78,7 +78,8 @@ func (a *arena) fill(msg *Message, d *engine.Delivery, chunk int) {
 		if *key != string(h.Key) {
 			*key = string(h.Key)
 		}
-		msg.Headers[i] = Header{*key, slices.Clip(h.Value)}
+		to := &msg.Headers[i]
+		to.Key, to.Value = *key, slices.Clip(h.Value)
 	}
 	if d.Meta != nil {
 		msg.Retry = &carve(&a.retries, 1, 64)[0]

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -47,6 +48,7 @@ type queued struct {
 func (p *Partition) receive() {
 	records, ended := p.claim.Messages(), p.sess.Context().Done()
 	var gulp []queued
+	flooded := false
 	for {
 		select {
 		case rec, ok := <-records:
@@ -57,6 +59,13 @@ func (p *Partition) receive() {
 		case <-ended:
 			return
 		}
+		flood := len(records) > maxGulp
+		if flood && !flooded {
+			// sarama fetches again once every claim has its share of the answer. Let the others
+			// have theirs first, and handlers will run while the next fetch is under way.
+			runtime.Gosched()
+		}
+		flooded = flood
 		for range min(len(records), maxGulp) {
 			rec := <-records
 			gulp = append(gulp, queued{rec: rec, size: sizeOf(rec)})

@@ -34,13 +34,21 @@ type entry struct {
 	owned   bool // Record is detached
 }
 
+// forget lets go of the record. Zeroing all of e would cost write barriers for pointers that are nil already.
+func (e *entry) forget() {
+	e.Record, e.created, e.owned = nil, 0, false
+	if e.trail != nil || e.Meta != nil {
+		e.trail, e.Meta = nil, nil
+	}
+}
+
 // A window turns records that settle in any order into an offset that is safe to mark.
 type window struct {
 	// entries is in fetch order, and its first is never settled. Offsets have gaps,
 	// so an entry's position cannot be computed from its offset.
 	entries fifo.Queue[*entry]
 	settled int      // how many of entries are
-	spare   []*entry // zeroed
+	spare   []*entry // forgotten
 }
 
 func (w *window) push(q queued) *entry {
@@ -69,7 +77,8 @@ func (p *Partition) settle(e *entry, outcome telemetry.Outcome) {
 		p.src.Replay.Done(outcome == telemetry.Success)
 	}
 	p.intake.bytes -= e.size
-	*e = entry{offset: e.offset, state: settled}
+	e.forget()
+	e.state = settled
 	if outcome == telemetry.Dropped || outcome == telemetry.Failed {
 		e.state = dropped
 	}
