@@ -26,8 +26,9 @@ type model struct {
 	claims  map[place]map[int64]*modelDelivery // by offset, since the partition was last assigned
 	marks   map[place]int64
 	drops   map[place][]int64 // below the mark
-	owed    map[modelCopy]int // publishes that failures have called for
 	stored  map[modelCopy]int
+	owed    map[modelCopy]int       // publishes that failures have called for
+	since   map[modelCopy]time.Time // the first of those failures
 }
 
 type topicPlan struct {
@@ -82,6 +83,7 @@ func newModel(t *testing.T, dice *rand.Rand) *model {
 	return &model{
 		t: t, dice: dice, plans: map[string]*topicPlan{}, claims: map[place]map[int64]*modelDelivery{},
 		marks: map[place]int64{}, drops: map[place][]int64{}, owed: map[modelCopy]int{}, stored: map[modelCopy]int{},
+		since: map[modelCopy]time.Time{},
 	}
 }
 
@@ -109,7 +111,11 @@ func (m *model) delivery(msg *Message) *modelDelivery {
 	if m.claims[at][msg.Offset] == nil {
 		from, plan := copyOf(msg), m.plans[msg.Topic].attempts
 		i := slices.IndexFunc(plan, func(a plannedAttempt) bool { return a.topic == msg.Topic && a.stepAttempt == from.stepAttempt })
-		m.claims[at][msg.Offset] = &modelDelivery{state: isPending, planned: i, attempts: from.attempts, notBefore: msg.Timestamp.Add(plan[i].wait)}
+		due := m.since[from].Add(plan[i].wait)
+		if msg.Retry != nil && msg.Retry.NotBefore.After(due) { // a duplicate, from a later failure
+			due = msg.Retry.NotBefore
+		}
+		m.claims[at][msg.Offset] = &modelDelivery{state: isPending, planned: i, attempts: from.attempts, notBefore: due}
 	}
 	return m.claims[at][msg.Offset]
 }
@@ -220,7 +226,9 @@ func (m *model) failed(_ context.Context, f Failure) {
 	next := d.advance(plan, string(f.Message.Value))
 	m.expect(f.Next == next && f.Attempts == d.attempts, f.Message, "goes to %s after %d attempts; want %s after %d", f.Next, f.Attempts, next, d.attempts)
 	if d.state == isForwarded {
-		m.owed[d.copy]++
+		if m.owed[d.copy]++; m.owed[d.copy] == 1 {
+			m.since[d.copy] = time.Now()
+		}
 	}
 }
 
