@@ -22,9 +22,12 @@ func (p plan) shapes() []workload {
 		name := string(codec)
 		shapes = append(shapes, p.shape(name, "Compressed with "+name, 3*many, few, func(s *backlog.Set) { s.Codec = codec }))
 	}
+	// With the default buffer limit, a fetch for one of so many partitions is smaller than a producer's batch.
+	wide := p.shape("600-partitions", "600 partitions", 6*many, 2*few, func(s *backlog.Set) { s.Partitions = 600 })
+	wide.entries = append(wide.entries, drain.by(contender.Shunt, p.wide(6*many)).with("1gib", contender.Options{BufferLimit: 1 << 30}))
+	wide.targets = append(wide.targets, versus("shunt-1gib", "sarama"))
 	return append(shapes, p.tracing(), p.logging(),
-		p.shape("50-topics", "50 topics", 6*many, few, func(s *backlog.Set) { s.Topics = 50 }),
-		p.shape("600-partitions", "600 partitions", 6*many, 2*few, func(s *backlog.Set) { s.Partitions = 600 }))
+		p.shape("50-topics", "50 topics", 6*many, few, func(s *backlog.Set) { s.Topics = 50 }), wide)
 }
 
 // shape is the no-op workload on altered records, of which Watermill gets few.

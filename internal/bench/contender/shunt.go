@@ -19,6 +19,7 @@ type Options struct {
 	// For shunt.
 	Ordering      shunt.Ordering
 	Workers       int
+	BufferLimit   int64
 	Form          Form
 	Timeout       time.Duration // of the handler
 	RetryTopic    string        // the chain's one step; without it nothing is retried
@@ -58,6 +59,9 @@ func (c Config) routerOptions() []shunt.RouterOption {
 	var opts []shunt.RouterOption
 	if c.Options.Workers > 0 {
 		opts = append(opts, shunt.WithWorkers(c.Options.Workers))
+	}
+	if c.Options.BufferLimit > 0 {
+		opts = append(opts, shunt.WithBufferLimit(c.Options.BufferLimit))
 	}
 	if !c.Options.DefaultLogger {
 		opts = append(opts, shunt.WithLogger(slog.New(slog.DiscardHandler)))
