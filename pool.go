@@ -52,7 +52,7 @@ func WithPrefetch(n int) TopicOption {
 
 // WithBufferLimit sets a soft bound on the memory of records that are fetched and not settled.
 // It is shared out among the partitions, and one that holds nothing may always fetch.
-// The default is 256 MiB.
+// The default is 256 MiB. With hundreds of partitions, a larger one works off a backlog faster.
 func WithBufferLimit(bytes int64) RouterOption {
 	return func(r *Router) { r.bufferLimit = bytes }
 }
