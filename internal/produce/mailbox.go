@@ -1,6 +1,9 @@
 package produce
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // A mailbox hands values to a goroutine that exists only while there are some.
 type mailbox[T any] struct {
@@ -42,7 +45,7 @@ func (m *mailbox[T]) run() {
 func (m *mailbox[T]) more(items []T) []T {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	items = append(items, m.items...)
+	items = append(slices.Clip(items), m.items...) // run clears only what it gave to serve
 	clear(m.items)
 	m.items = m.items[:0]
 	return items
