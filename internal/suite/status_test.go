@@ -127,28 +127,51 @@ func TestLagCountsAPausedTopicAndNotRetriesThatAreNotDue(t *testing.T) {
 		f.Produce(numbered(paused, 2, 0, 20)...)
 		var lag map[string]int64
 		brokertest.Wait(t, func() bool {
-			lag = lagByTopic(t, reader)
+			lag = readGauge[int64](t, reader, "shunt.consumer.lag")
 			return maps.Equal(lag, map[string]int64{paused: total})
 		}, "a lag of %d on the paused topic alone, not %v", total, &lag)
 	}
 }
 
-// lagByTopic reads the lag gauge, leaving out topics that have none.
-func lagByTopic(t *testing.T, reader sdkmetric.Reader) map[string]int64 {
+func TestTheAgeGaugeShowsATopicsOldestRecordInSeconds(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, now := f.mainTopic("orders", 2), time.Now()
+	f.Produce(
+		&kgo.Record{Topic: orders, Partition: 0, Timestamp: now.Add(-time.Hour)},
+		&kgo.Record{Topic: orders, Partition: 1, Timestamp: now.Add(-2 * time.Hour)},
+	)
+	reader := sdkmetric.NewManualReader()
+	router := f.router(shunt.WithMetrics(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))).Register(shunt.NewTopic(orders, succeed))
+	require.NoError(t, router.Pause(orders))
+	m := f.run(router)
+	for partition := range int32(2) {
+		m.waitPartition(orders, partition, func(p shunt.PartitionStatus) bool { return p.OldestAge > 0 })
+	}
+	age := func() map[string]float64 { return readGauge[float64](t, reader, "shunt.messages.oldest_age") }
+	require.InDelta(t, (2 * time.Hour).Seconds(), age()[orders], 600)
+
+	require.NoError(t, router.Resume(orders))
+	f.WaitConsumed(f.group, orders)
+	require.Empty(t, age())
+}
+
+// readGauge returns a gauge by topic, leaving out topics where it is zero.
+func readGauge[N int64 | float64](t *testing.T, reader sdkmetric.Reader, name string) map[string]N {
 	var collected metricdata.ResourceMetrics
 	require.NoError(t, reader.Collect(t.Context(), &collected))
-	lag := make(map[string]int64)
+	values := make(map[string]N)
 	for _, m := range collected.ScopeMetrics[0].Metrics {
-		if m.Name != "shunt.consumer.lag" {
+		if m.Name != name {
 			continue
 		}
-		for _, point := range m.Data.(metricdata.Gauge[int64]).DataPoints {
+		for _, point := range m.Data.(metricdata.Gauge[N]).DataPoints {
 			if topic, _ := point.Attributes.Value("messaging.destination.name"); point.Value != 0 {
-				lag[topic.AsString()] = point.Value
+				values[topic.AsString()] = point.Value
 			}
 		}
 	}
-	return lag
+	return values
 }
 
 func TestAPauseCoversRetryTopicsAndOutlastsRebalances(t *testing.T) {
