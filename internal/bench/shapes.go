@@ -24,7 +24,8 @@ func (p plan) shapes() []workload {
 	}
 	// With the default buffer limit, a fetch for one of so many partitions is smaller than a producer's batch.
 	wide := p.shape("600-partitions", "600 partitions", 6*many, 2*few, func(s *backlog.Set) { s.Partitions = 600 })
-	wide.entries = append(wide.entries, drain.by(contender.Shunt, p.wide(6*many)).with("1gib", contender.Options{BufferLimit: 1 << 30}))
+	roomy := drain.by(contender.Shunt, wide.entries[0].Input).with("1gib", contender.Options{BufferLimit: 1 << 30})
+	wide.entries = append(wide.entries, roomy)
 	wide.targets = append(wide.targets, versus("shunt-1gib", "sarama"))
 	return append(shapes, p.tracing(), p.logging(),
 		p.shape("50-topics", "50 topics", 6*many, few, func(s *backlog.Set) { s.Topics = 50 }), wide)
