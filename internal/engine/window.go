@@ -34,7 +34,8 @@ type entry struct {
 	owned   bool // Record is detached
 }
 
-// forget lets go of the record. Zeroing all of e would cost write barriers for pointers that are nil already.
+// forget readies e for another record. Its key is released already, and push sets the other fields.
+// Zeroing all of e would cost write barriers for pointers that are nil already.
 func (e *entry) forget() {
 	e.Record, e.created, e.owned = nil, 0, false
 	if e.trail != nil || e.Meta != nil {
