@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -16,6 +17,7 @@ import (
 type connection struct {
 	*cluster.Client
 	coordination *cluster.Client
+	refreshes    *sync.WaitGroup // that their callers stopped waiting for
 }
 
 // connect returns a connection that is cut when ctx ends.
@@ -32,7 +34,7 @@ func connect(ctx context.Context, brokers []string, cfg *sarama.Config) (connect
 	if err != nil {
 		return connection{}, errors.Join(err, data.Close())
 	}
-	return connection{data, coordination}, nil
+	return connection{data, coordination, new(sync.WaitGroup)}, nil
 }
 
 func (c connection) Coordinator(group string) (*sarama.Broker, error) {
@@ -53,15 +55,24 @@ func (c connection) RefreshMetadata(topics ...string) error {
 	return err
 }
 
+// leaderWait is how long a claim waits for news of its leader. The end of the claim cannot interrupt that.
+const leaderWait = 250 * time.Millisecond
+
 // PartitionNotReadable is what such a claim polls. sarama would answer from old metadata.
 func (c connection) PartitionNotReadable(topic string, partition int32) bool {
 	if c.Client.PartitionNotReadable(topic, partition) {
-		_ = c.RefreshMetadata(topic)
+		waiting, done := context.WithTimeout(context.Background(), leaderWait)
+		c.refreshes.Go(func() {
+			defer done()
+			_ = c.RefreshMetadata(topic)
+		})
+		<-waiting.Done()
 	}
 	return c.Client.PartitionNotReadable(topic, partition)
 }
 
 func (c connection) Close() error {
+	defer c.refreshes.Wait()
 	return errors.Join(c.coordination.Close(), c.Client.Close())
 }
 
