@@ -54,7 +54,8 @@ type Options struct {
 	OnFailure func(topic string, err error, failingFor time.Duration)
 }
 
-// A Producer writes the records of each partition in the order in which they were sent.
+// A Producer writes the records of each partition in the order in which they were sent, unless
+// the topic is made anew with fewer partitions while they wait.
 // Its queues are bounded by its callers, who each wait for a bounded number of requests.
 type Producer struct {
 	client *cluster.Client
