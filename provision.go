@@ -1,0 +1,29 @@
+package shunt
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/shunt/shunt/internal/cluster"
+)
+
+// CreateTopics creates the registered topics' retry topics and DLQs that are missing. Each gets the
+// partition count, replication and min.insync.replicas of its main topic, delete cleanup, a
+// retention of the main topic's (a week at least) plus its delay, and room for the main topic's
+// largest record with shunt's headers. It changes no existing topic and can be called on every start.
+func (r *Router) CreateTopics(ctx context.Context) error {
+	r.mu.Lock()
+	targets := r.registry.targets()
+	r.mu.Unlock()
+	cfg := *r.config
+	cfg.Metadata.AllowAutoTopicCreation = false
+	client, err := cluster.Open(ctx, r.brokers, &cfg)
+	if err == nil {
+		defer client.Close()
+		err = client.CreateTargets(targets)
+	}
+	if err != nil {
+		return fmt.Errorf("shunt: %w", err)
+	}
+	return nil
+}
