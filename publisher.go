@@ -62,6 +62,7 @@ func WithPublisherPropagator(propagator propagation.TextMapPropagator) Publisher
 }
 
 // NewPublisher returns a publisher. It checks its arguments and does no I/O.
+// The addresses in brokers mean what they do to [New].
 func NewPublisher(brokers []string, opts ...PublisherOption) (*Publisher, error) {
 	p := &Publisher{}
 	for _, opt := range opts {
@@ -76,11 +77,7 @@ func NewPublisher(brokers []string, opts ...PublisherOption) (*Publisher, error)
 }
 
 func (p *Publisher) init(brokers []string) error {
-	brokers, err := cluster.Addresses(brokers)
-	if err != nil {
-		return err
-	}
-	cfg, err := cluster.Config(p.given)
+	brokers, cfg, err := cluster.Resolve(brokers, p.given)
 	if err != nil {
 		return err
 	}

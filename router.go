@@ -87,7 +87,10 @@ func WithDrainTimeout(d time.Duration) RouterOption {
 }
 
 // New returns a router for the consumer group groupID. It checks its arguments and does no I/O.
-// An entry of brokers may be several addresses joined by commas.
+//
+// An entry of brokers may be several addresses joined by commas. An address may lack its port (9092)
+// or name its listener, as in PLAINTEXT://kafka:9092. One address whose listener suggests TLS, such as
+// SSL:// or SASL_SSL://, turns TLS on for all, whatever the sarama config says.
 func New(brokers []string, groupID string, opts ...RouterOption) (*Router, error) {
 	r := &Router{group: groupID, workers: defaultWorkers, bufferLimit: defaultBufferLimit, log: slog.Default()}
 	for _, opt := range opts {
@@ -102,7 +105,7 @@ func New(brokers []string, groupID string, opts ...RouterOption) (*Router, error
 }
 
 func (r *Router) init(brokers []string) (err error) {
-	if r.brokers, err = cluster.Addresses(brokers); err != nil {
+	if r.brokers, r.config, err = cluster.Resolve(brokers, r.given); err != nil {
 		return err
 	}
 	switch {
@@ -114,9 +117,6 @@ func (r *Router) init(brokers []string) (err error) {
 		return fmt.Errorf("WithBufferLimit(%d): the limit must be at least 1 byte", r.bufferLimit)
 	case r.drain < 0:
 		return fmt.Errorf("WithDrainTimeout(%s): the timeout must not be negative", r.drain)
-	}
-	if r.config, err = cluster.Config(r.given); err != nil {
-		return err
 	}
 	r.scale, r.pool, r.budget = pace.For(r.brokers[0]), pool.New(r.workers), engine.NewBudget(r.bufferLimit)
 	commits := &r.config.Consumer.Offsets.AutoCommit.Interval

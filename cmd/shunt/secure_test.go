@@ -101,3 +101,28 @@ func selfSigned(t *testing.T) []byte {
 	require.NoError(t, err)
 	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 }
+
+func TestNoPasswordGoesInTheClearToAnAddressThatAsksForTLS(t *testing.T) {
+	t.Parallel()
+	b := brokertest.NewPlaintext(t)
+	f := &fixture{t: t, env: map[string]string{
+		"SHUNT_TLS": "false", "SHUNT_SASL_MECHANISM": "plain", "SHUNT_SASL_USER": b.User, "SHUNT_SASL_PASSWORD": b.Password,
+	}}
+	f.fails("ls", b.Topic, "--brokers", "SASL_SSL://"+b.Addr)
+	f.fails("ls", b.Topic, "--brokers", b.Addr, "--brokers", "ssl://"+b.Addr, "--tls=false")
+	require.False(t, b.SawPassword())
+	require.True(t, b.SawTLS())
+
+	f.ok("ls", b.Topic, "--brokers", "SASL_PLAINTEXT://"+b.Addr)
+	require.True(t, b.SawPassword())
+}
+
+func TestAPasswordInAnAddressIsRefusedAndNotShown(t *testing.T) {
+	t.Parallel()
+	const addr = `SASL_SSL://ann:hunter"2@127.0.0.1:1`
+	f := &fixture{t: t, env: map[string]string{"SHUNT_BROKERS": addr}}
+	for _, said := range []string{f.fails("ls", "dlq"), f.fails("ls", "dlq", "--brokers", addr)} {
+		require.Contains(t, said, "user or password")
+		require.NotContains(t, said, "hunter")
+	}
+}

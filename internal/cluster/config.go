@@ -2,9 +2,7 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -61,18 +59,4 @@ func prefer(setting *time.Duration, stock, better time.Duration) {
 	if *setting == stock {
 		*setting = better
 	}
-}
-
-// Addresses tidies a list of brokers: an entry may have spaces around it, or be several joined by commas.
-func Addresses(brokers []string) ([]string, error) {
-	var addrs []string
-	for addr := range strings.SplitSeq(strings.Join(brokers, ","), ",") {
-		if addr = strings.TrimSpace(addr); addr != "" {
-			addrs = append(addrs, addr)
-		}
-	}
-	if len(addrs) == 0 {
-		return nil, errors.New("no brokers given")
-	}
-	return addrs, nil
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 
@@ -33,8 +32,9 @@ type Options struct {
 // environment variable: SHUNT_TLS_CA for --tls-ca.
 func New(flags *pflag.FlagSet, getenv func(string) string) *Options {
 	o := &Options{flags: pflag.NewFlagSet("connection", pflag.ContinueOnError), getenv: getenv}
-	o.flags.StringSliceVarP(&o.brokers, "brokers", "b", nil, "brokers, as `host:port`, with commas between")
-	o.flags.BoolVar(&o.tls, "tls", false, "use TLS; the other --tls flags imply it")
+	// A string slice would be parsed as CSV, whose errors quote the value and any password in it.
+	o.flags.StringArrayVarP(&o.brokers, "brokers", "b", nil, "brokers, as `host:port`, with commas between")
+	o.flags.BoolVar(&o.tls, "tls", false, "use TLS; the other --tls flags imply it, as does an SSL:// or SASL_SSL:// broker")
 	o.flags.StringVar(&o.ca, "tls-ca", "", "PEM `file` of the CAs to trust (default: the system's)")
 	o.flags.StringVar(&o.cert, "tls-cert", "", "PEM `file` of the client's certificate, for mutual TLS")
 	o.flags.StringVar(&o.key, "tls-key", "", "PEM `file` of its key (default: the --tls-cert file)")
@@ -50,16 +50,9 @@ func (o *Options) Resolve() ([]string, *sarama.Config, error) {
 	if err := o.readEnvironment(); err != nil {
 		return nil, nil, err
 	}
-	brokers, err := cluster.Addresses(o.brokers)
+	brokers, cfg, err := cluster.Resolve(o.brokers, nil)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; use --brokers host:port, or set SHUNT_BROKERS", err)
-	}
-	for i, addr := range brokers {
-		brokers[i] = hostPort(addr)
-	}
-	cfg, err := cluster.Config(nil)
-	if err != nil {
-		return nil, nil, err
 	}
 	cfg.ClientID = "shunt-command"
 	cfg.Metadata.AllowAutoTopicCreation = false
@@ -76,17 +69,6 @@ func (o *Options) readEnvironment() (err error) {
 		}
 	})
 	return err
-}
-
-// hostPort drops the listener's name from an address such as SASL_SSL://kafka:9093, and supplies Kafka's usual port.
-func hostPort(addr string) string {
-	if _, rest, ok := strings.Cut(addr, "://"); ok {
-		addr = strings.TrimSuffix(rest, "/")
-	}
-	if _, _, err := net.SplitHostPort(addr); err != nil {
-		return net.JoinHostPort(strings.Trim(addr, "[]"), "9092")
-	}
-	return addr
 }
 
 func (o *Options) setTLS(cfg *sarama.Config) error {
