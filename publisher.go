@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
 	"go.opentelemetry.io/otel"
@@ -97,7 +99,8 @@ func partitioner(cfg *sarama.Config) sarama.PartitionerConstructor {
 
 // Publish writes each message's Key, Value and Headers to its Topic, with its Timestamp or else the
 // present time. Partition matters only to a manual partitioner. Messages for one partition are
-// stored in order. Publish neither changes nor keeps them.
+// stored in order. Those without a key avoid partitions that have no leader, unless the partitioner
+// requires consistency. Publish neither changes nor keeps the messages.
 //
 // It returns nil when all are stored. It retries passing faults, such as a change of leader, for 30
 // seconds, and returns at once if ctx ends. After an error, any of the messages may still be stored.
@@ -153,8 +156,9 @@ func (p *Publisher) publish(ctx context.Context, msgs []*Message) error {
 		if err := checkName(msg.Topic); err != nil {
 			return fmt.Errorf("message %d: %w", i, err)
 		}
-		if !msg.Timestamp.IsZero() && msg.Timestamp.UnixMilli() < 0 {
-			return fmt.Errorf("message %d: its timestamp is before 1970", i)
+		// sarama counts nanoseconds since 1970 in 63 bits.
+		if at := msg.Timestamp; !at.IsZero() && (at.Before(time.Unix(0, 0)) || at.After(time.Unix(0, math.MaxInt64))) {
+			return fmt.Errorf("message %d: its timestamp is before 1970 or after April 2262", i)
 		}
 	}
 	if err := ctx.Err(); err != nil || len(msgs) == 0 {

@@ -28,6 +28,7 @@ type partition struct {
 	refused  []*Request // as invalid, with refusal as the last error
 	refusal  error
 	refusals streak
+	doubt    doubt
 }
 
 func newPartition(t *topic, id int32) *partition {
@@ -55,11 +56,14 @@ func (p *partition) writeNext(queue []*Request) []*Request {
 		case err == nil:
 			p.failures, p.alone = streak{}, max(0, p.alone-1)
 			for i, req := range queue[:n] {
-				req.Message.Offset = offset + int64(i)
+				if req.Message.Offset = offset; offset >= 0 {
+					req.Message.Offset += int64(i)
+				}
 				req.Owner.Done(nil)
 			}
 			return queue[n:]
 		case tooLarge(err) && n == 1:
+			p.failures, p.alone = streak{}, max(0, p.alone-1)
 			p.sequence.restart()
 			queue[0].Owner.Done(ErrTooLarge)
 			return queue[1:]
@@ -83,6 +87,9 @@ func (p *partition) writeNext(queue []*Request) []*Request {
 			p.topic.inbox.put(queue...)
 			return nil
 		}
+		if _, ok := errors.AsType[leaderlessError](err); ok {
+			queue = p.evacuate(queue)
+		}
 		if outOfSequence(err) || len(queue) < n || !slices.Equal(queue[:n], batch) {
 			// The broker may have stored the batch, and would take another with its numbers for a repeat.
 			p.sequence.restart()
@@ -100,6 +107,31 @@ func (p *partition) gone(err error) bool {
 	return err == nil && !slices.Contains(all, p.ID)
 }
 
+// evacuate gives the movable requests back to the topic if another partition has a leader, and returns the rest.
+func (p *partition) evacuate(queue []*Request) []*Request {
+	movable := func(req *Request) bool { return req.movable }
+	if !slices.ContainsFunc(queue, movable) {
+		return queue
+	}
+	led, _ := p.producer.client.WritablePartitions(p.Topic) // none if it fails
+	if !slices.ContainsFunc(led, func(id int32) bool { return id != p.ID }) {
+		return queue
+	}
+	var staying, leaving []*Request
+	for _, req := range queue {
+		if movable(req) {
+			leaving = append(leaving, req)
+		} else {
+			staying = append(staying, req)
+		}
+	}
+	if len(staying) == 0 {
+		p.failures = streak{}
+	}
+	p.topic.inbox.put(leaving...)
+	return staying
+}
+
 // setAside takes an invalid record out of the way of the others, to be tried again after them.
 func (p *partition) setAside(req *Request, err error) {
 	p.alone = max(0, p.alone-1)
@@ -115,53 +147,4 @@ func (p *partition) nextBatch(queue []*Request) (n, size int) {
 		n, size = n+1, size+req.size
 	}
 	return n, size
-}
-
-// write tries one batch, and a single record that is too large again with stronger compression.
-func (p *partition) write(reqs []*Request, size int) (offset int64, err error) {
-	cfg := p.producer.client.Config()
-	codecs := []sarama.CompressionCodec{cfg.Producer.Compression, sarama.CompressionGZIP, sarama.CompressionZSTD}
-	if !cfg.Version.IsAtLeast(sarama.V2_1_0_0) {
-		codecs = codecs[:2]
-	}
-	switch {
-	case len(reqs) > 1:
-		codecs = codecs[:1]
-	case size > maxRequest:
-		codecs = codecs[1:] // a broker hangs up on an oversized request, which would look like a network fault
-	}
-	for _, codec := range codecs {
-		if offset, err = p.writeAs(reqs, size, codec); !tooLarge(err) {
-			break
-		}
-	}
-	return offset, err
-}
-
-func (p *partition) writeAs(reqs []*Request, size int, codec sarama.CompressionCodec) (offset int64, err error) {
-	client := p.producer.client
-	defer func() {
-		if err != nil && passing(err) && !tooLarge(err) {
-			_ = client.RefreshMetadata(p.Topic) // the leader may have moved
-		}
-	}()
-	if err := p.sequence.prepare(&p.producer.identity, client); err != nil {
-		return 0, client.Explain(err)
-	}
-	leader, err := client.Leader(p.Topic, p.ID)
-	if err != nil {
-		return 0, client.Explain(err)
-	}
-	encoder := encoders.Get().(*encoder)
-	defer encoder.release()
-	batch := encoder.encode(reqs)
-	batch.Codec, batch.CompressionLevel = codec, sarama.CompressionLevelDefault
-	if cfg := client.Config().Producer; codec == cfg.Compression {
-		batch.CompressionLevel = cfg.CompressionLevel
-	}
-	p.sequence.stamp(batch)
-	if offset, err = p.producer.link(leader).write(leader, p.Partition, batch, size); err == nil {
-		p.sequence.advance(len(reqs))
-	}
-	return offset, err
 }

@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	// ErrTooLarge ends a request whose record the broker refuses even alone and compressed.
-	ErrTooLarge = errors.New("the record is larger than the topic's max.message.bytes, even compressed")
+	// ErrTooLarge ends a request whose record is refused for its size even alone, and is not taken compressed.
+	ErrTooLarge = errors.New("the record is larger than the topic's max.message.bytes or than a request may be, even compressed")
 	// ErrClosed ends the requests that are left when a producer closes.
 	ErrClosed = errors.New("producer closed")
 )
@@ -27,13 +27,15 @@ var (
 // A Request is one record to write.
 type Request struct {
 	// Message gets its Partition and Offset from the producer. Its encoders must not fail.
+	// The offset is -1 if the broker says only that it has the record already.
 	Message sarama.ProducerMessage
 	// Meta, if set, is written as more headers. They are made only as the record is encoded,
 	// as they take more memory than all the rest of a small one.
 	Meta  *header.Meta
 	Owner Owner
 
-	size int // about what the record takes in a batch
+	size    int  // about what the record takes in a batch
+	movable bool // it has no key, and its partitioner lets any partition have it
 }
 
 // An Owner follows a request. Its methods are called from the producer's goroutines, one at a
@@ -55,7 +57,8 @@ type Options struct {
 }
 
 // A Producer writes the records of each partition in the order in which they were sent, unless
-// the topic is made anew with fewer partitions while they wait.
+// the topic is made anew with fewer partitions while they wait. Records without a key leave a
+// partition that has no leader, if their partitioner allows it.
 // Its queues are bounded by its callers, who each wait for a bounded number of requests.
 type Producer struct {
 	client *cluster.Client
@@ -88,6 +91,9 @@ func (p *Producer) Send(req *Request) {
 	if req.size = req.Message.ByteSize(2); req.Meta != nil {
 		req.size += req.Meta.Size()
 	}
+	if req.Message.Timestamp.IsZero() {
+		req.Message.Timestamp = time.Now() // a batch could not span the years from there to its neighbors
+	}
 	name := req.Message.Topic
 	p.mu.Lock()
 	t := p.topics[name]
@@ -109,6 +115,9 @@ func (p *Producer) SendMessage(msg *sarama.ProducerMessage) (partition int32, of
 // Close ends every request that is left, and waits for the producer's goroutines.
 func (p *Producer) Close() error {
 	p.stop()
+	for _, broker := range p.client.Brokers() {
+		_ = broker.Close() // only this ends sarama's wait for a broker that throttles
+	}
 	p.wg.Wait()
 	return p.client.Close()
 }

@@ -27,6 +27,10 @@ type rig struct {
 }
 
 func start(t *testing.T) rig {
+	return startWith(t, sarama.NewManualPartitioner, func(*sarama.Config) {})
+}
+
+func startWith(t *testing.T, partitioner sarama.PartitionerConstructor, configure func(*sarama.Config)) rig {
 	t.Parallel()
 	broker, err := kfake.NewCluster(kfake.NumBrokers(2))
 	require.NoError(t, err)
@@ -36,10 +40,12 @@ func start(t *testing.T) rig {
 	require.NoError(t, err)
 	client, err := cluster.Open(t.Context(), broker.ListenAddrs(), cfg)
 	require.NoError(t, err)
-	producer, err := produce.New(broker.ListenAddrs(), cfg, produce.Options{Partitioner: sarama.NewManualPartitioner})
+	own := *cfg
+	configure(&own)
+	producer, err := produce.New(broker.ListenAddrs(), &own, produce.Options{Partitioner: partitioner})
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		require.NoError(t, producer.Close())
+		_ = producer.Close() // the test may have closed it
 		require.NoError(t, client.Close())
 	})
 	return rig{t, producer, broker, client}

@@ -1,11 +1,8 @@
 package produce
 
 import (
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
@@ -46,35 +43,4 @@ func (p *Producer) keepWanted(reqs []*Request, err error) []*Request {
 		req.Owner.Done(err)
 		return true
 	})
-}
-
-// An unplacedError is a failure to learn a topic's partitions, after sarama's own retries.
-type unplacedError struct{ error }
-
-func (e unplacedError) Unwrap() error { return e.error }
-
-// passing reports whether err is of the kind that a healthy cluster gives for a moment.
-func passing(err error) bool {
-	if _, ok := errors.AsType[unplacedError](err); ok {
-		return errors.Is(err, sarama.ErrLeaderNotAvailable)
-	}
-	code, ok := errors.AsType[sarama.KError](err)
-	return !ok || outOfSequence(err) || slices.Contains(passingCodes, code)
-}
-
-var passingCodes = []sarama.KError{
-	sarama.ErrInvalidMessage, sarama.ErrUnknownTopicOrPartition, sarama.ErrLeaderNotAvailable,
-	sarama.ErrNotLeaderForPartition, sarama.ErrRequestTimedOut, sarama.ErrReplicaNotAvailable,
-	sarama.ErrNetworkException, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
-	sarama.ErrNotEnoughReplicas, sarama.ErrNotEnoughReplicasAfterAppend, sarama.ErrKafkaStorageError,
-}
-
-func tooLarge(err error) bool {
-	_, unencodable := errors.AsType[sarama.PacketEncodingError](err)
-	return unencodable || errors.Is(err, sarama.ErrMessageSizeTooLarge) || errors.Is(err, sarama.ErrMessageSetSizeTooLarge)
-}
-
-// invalid reports whether the broker refused a batch for what is in one of its records.
-func invalid(err error) bool {
-	return errors.Is(err, sarama.ErrInvalidRecord) || errors.Is(err, sarama.ErrInvalidTimestamp)
 }

@@ -80,6 +80,6 @@ func (s *sequence) restart() {
 
 // outOfSequence reports whether the broker has lost track of the sequence.
 func outOfSequence(err error) bool {
-	return errors.Is(err, sarama.ErrOutOfOrderSequenceNumber) || errors.Is(err, sarama.ErrDuplicateSequenceNumber) ||
+	return errors.Is(err, sarama.ErrOutOfOrderSequenceNumber) || errors.Is(err, sarama.ErrInvalidProducerIDMapping) ||
 		errors.Is(err, sarama.ErrUnknownProducerID) || errors.Is(err, sarama.ErrInvalidProducerEpoch)
 }

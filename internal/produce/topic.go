@@ -35,20 +35,29 @@ func (t *topic) serve(reqs []*Request) {
 
 func (t *topic) place(reqs []*Request, all []int32) {
 	var touched []*partition
+	var led []int32
 	for _, req := range reqs {
-		i, err := t.partitioner.Partition(&req.Message, int32(len(all)))
-		if err == nil && (i < 0 || int(i) >= len(all)) {
-			err = fmt.Errorf("partition %d of %d: %w", i, len(all), sarama.ErrInvalidPartition)
+		among, free := all, !t.pinned(&req.Message)
+		if free {
+			if led == nil {
+				led = t.led(all)
+			}
+			among = led
+		}
+		i, err := t.partitioner.Partition(&req.Message, int32(len(among)))
+		if err == nil && (i < 0 || int(i) >= len(among)) {
+			err = fmt.Errorf("partition %d of %d: %w", i, len(among), sarama.ErrInvalidPartition)
 		}
 		if err != nil {
 			req.Owner.Done(err)
 			continue
 		}
-		req.Message.Partition = all[i]
-		p := t.partitions[all[i]]
+		id := among[i]
+		req.Message.Partition, req.movable = id, free && req.Message.Key == nil
+		p := t.partitions[id]
 		if p == nil {
-			p = newPartition(t, all[i])
-			t.partitions[all[i]] = p
+			p = newPartition(t, id)
+			t.partitions[id] = p
 		}
 		if len(p.placed) == 0 {
 			touched = append(touched, p)
@@ -60,4 +69,20 @@ func (t *topic) place(reqs []*Request, all []int32) {
 		clear(p.placed)
 		p.placed = p.placed[:0]
 	}
+}
+
+// pinned reports whether the partitioner must choose for msg among all partitions, with a leader or not.
+func (t *topic) pinned(msg *sarama.ProducerMessage) bool {
+	if dynamic, ok := t.partitioner.(sarama.DynamicConsistencyPartitioner); ok {
+		return dynamic.MessageRequiresConsistency(msg)
+	}
+	return t.partitioner.RequiresConsistency()
+}
+
+// led returns the partitions that have a leader, or all if none has.
+func (t *topic) led(all []int32) []int32 {
+	if led, _ := t.producer.client.WritablePartitions(t.name); len(led) > 0 {
+		return led
+	}
+	return all
 }

@@ -195,3 +195,41 @@ func TestRecordsThatFitAloneAllArriveThoughNoBatchOfThemFits(t *testing.T) {
 
 	requireSameValues(t, valuesOf(records), valuesOf(f.Records(dlq)))
 }
+
+func TestABrokerThatHangsUpOnLargeRequestsGetsEveryRecordThatFits(t *testing.T) {
+	t.Parallel()
+	const limit, partitions = 300_000, 4
+	f := setupOn(t, brokertest.Limited(t, limit))
+	orders, dlq := f.Topic("orders", partitions), f.Topic("dlq", partitions)
+	// The first record has room in a request only without the headers of a dead letter.
+	f.Produce(&kgo.Record{Topic: orders, Value: noise(limit - 200)})
+	compressible := &kgo.Record{Topic: orders, Value: make([]byte, 2*limit)}
+	require.NoError(t, f.Client(kgo.ProducerBatchCompression(kgo.Lz4Compression())).ProduceSync(t.Context(), compressible).FirstErr())
+	fitting := []*kgo.Record{compressible}
+	for i := range int32(24) {
+		record := &kgo.Record{Topic: orders, Partition: i % partitions, Value: noise(limit/3 + int(i)*8000)}
+		f.Produce(record)
+		fitting = append(fitting, record)
+	}
+	f.consume(shunt.NewTopic(orders, fail, shunt.WithRetry(), shunt.WithDLQ(dlq)), orders)
+
+	want, got := valuesOf(fitting), valuesOf(f.Records(dlq))
+	slices.Sort(want)
+	slices.Sort(got)
+	requireSameValues(t, want, got)
+	require.True(t, f.logs.has("too large", dlq))
+}
+
+func TestKeylessDeadLettersAvoidAPartitionWithoutALeader(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, dlq := f.mainTopic("orders", 1), f.writeTopic("dlq", 2)
+	link, through := linked(f.config())
+	link.HideLeader(dlq, 0)
+	values := numbers(0, 40, 1)
+	f.Produce(brokertest.Values(orders, values...)...)
+	f.start(shunt.NewTopic(orders, fail, shunt.WithRetry(), shunt.WithDLQ(dlq)), through)
+
+	f.WaitConsumed(f.group, orders)
+	require.ElementsMatch(t, values, valuesOf(f.Records(dlq)))
+}

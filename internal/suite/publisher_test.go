@@ -202,3 +202,14 @@ func ancestry(spans []sdktrace.ReadOnlySpan, id trace.SpanID) []string {
 	}
 	return nil
 }
+
+func TestPublishRefusesATimestampThatItCannotWrite(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders := f.writeTopic("orders", 1)
+	p := f.publisher(f.config())
+	for _, year := range []int{1969, 2263, 9999} {
+		msg := &shunt.Message{Topic: orders, Timestamp: time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)}
+		require.ErrorContains(t, p.Publish(brokertest.Context(t), msg), "its timestamp is before 1970 or after")
+	}
+}
