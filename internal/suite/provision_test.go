@@ -20,6 +20,7 @@ import (
 func (f *fixture) allowCreate(main string, created ...string) {
 	f.allowTopics(kadm.OpDescribeConfigs, main)
 	f.allowTopics(kadm.OpCreate, created...)
+	f.allowTopics(kadm.OpDescribe, append(created, main)...)
 }
 
 // chainToCreate returns a retry topic and a DLQ that do not exist yet,
@@ -86,4 +87,22 @@ func TestCreateTopicsNamesAMissingMainTopic(t *testing.T) {
 	require.ErrorContains(t, f.router().Register(shunt.NewTopic(orders, fail, shunt.WithDLQ(dlq))).CreateTopics(brokertest.Context(t)), orders)
 	require.False(t, f.HasTopic(orders))
 	require.False(t, f.HasTopic(dlq))
+}
+
+func TestCreateTopicsKeepsForEverWhatAMainTopicDoes(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	ledger, orders := f.mainTopic("ledger", 1, "retention.ms=-1"), f.mainTopic("orders", 1, "retention.ms=9999999999")
+	retry, dlq := f.chainToCreate(ledger)
+	other := f.Name("other")
+	f.allowCreate(orders, other)
+	require.NoError(t, f.router().Register(
+		shunt.NewTopic(ledger, fail, shunt.WithRetry(shunt.RetryTopic(retry, time.Minute, 1)), shunt.WithDLQ(dlq)),
+		shunt.NewTopic(orders, fail, shunt.WithRetry(shunt.RetryTopic(other, time.Millisecond, 1)), shunt.WithDLQ(dlq)),
+	).CreateTopics(brokertest.Context(t)))
+
+	for topic, want := range map[string]string{retry: "-1", dlq: "-1", other: "10000000000"} {
+		require.Equal(t, want, f.TopicConfig(topic, "retention.ms"), topic)
+	}
+	require.False(t, f.logs.has("level=WARN"))
 }
