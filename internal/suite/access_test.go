@@ -34,30 +34,71 @@ func TestAnUntrustedCertificateIsNamedAsTheCause(t *testing.T) {
 	require.ErrorContains(t, f.start(shunt.NewTopic(f.Name("orders"), succeed), shunt.WithSaramaConfig(cfg)).exit(), "certificate")
 }
 
+// Each step has a user of its own, with only what the documentation lists for it.
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	t.Parallel()
 	f := setupSecure(t)
 	orders, retry, dlq := f.Topic("orders", 1), f.Name("retry"), f.Name("dlq")
 	chain := []shunt.TopicOption{shunt.WithRetry(shunt.RetryTopic(retry, 0, 1)), shunt.WithDLQ(dlq)}
+	progress := f.group + ".shunt-replay." + orders
 
 	// To publish.
 	f.allowTopics(kadm.OpWrite, orders)
 	require.NoError(t, f.publisher(f.config()).PublishJSON(brokertest.Context(t), orders, nil, 1))
 
-	// To create topics, and to consume.
+	// To create topics, and to find that they exist.
+	f.user = new(f.User())
+	f.allowTopics(kadm.OpDescribe, orders, retry, dlq)
+	f.allowTopics(kadm.OpDescribeConfigs, orders)
+	f.allowTopics(kadm.OpCreate, retry, dlq)
+	for range 2 {
+		require.NoError(t, f.router().Register(shunt.NewTopic(orders, fail, chain...)).CreateTopics(brokertest.Context(t)))
+	}
+
+	// To consume.
 	f.user = new(f.User())
 	f.allowGroups(kadm.OpRead, f.group)
-	f.allowTopics(kadm.OpRead, orders)
-	f.chainToCreate(orders)
-	require.NoError(t, f.router().Register(shunt.NewTopic(orders, fail, chain...)).CreateTopics(brokertest.Context(t)))
+	f.allowTopics(kadm.OpRead, orders, retry)
+	f.allowTopics(kadm.OpWrite, retry, dlq)
 	f.consume(shunt.NewTopic(orders, fail, chain...), orders, retry)
 
-	// To replay.
-	f.user = new(f.User())
-	f.allowTopics(kadm.OpRead, orders, retry)
-	f.allowReplay(orders, dlq)
-	require.Equal(t, shunt.ReplayResult{Matched: 1, Succeeded: 1}, f.replay(shunt.NewTopic(orders, succeed, chain...), shunt.ReplayOptions{}))
+	// To replay, as a dry run and then in earnest.
+	for _, op := range []kadm.ACLOperation{kadm.OpDescribe, kadm.OpRead} {
+		f.user = new(f.User())
+		f.allowTopics(kadm.OpRead, orders, retry, dlq)
+		f.allowGroups(kadm.OpDescribe, f.group)
+		f.allowGroups(op, progress)
+		want, dry := shunt.ReplayResult{Matched: 1}, op == kadm.OpDescribe
+		if !dry {
+			want.Succeeded = 1
+		}
+		require.Equal(t, want, f.replay(shunt.NewTopic(orders, succeed, chain...), shunt.ReplayOptions{DryRun: dry}))
+	}
 	require.False(t, f.logs.has("level=WARN", "authoriz"))
+}
+
+func TestCreateTopicsNeedsEachOfItsPermissions(t *testing.T) {
+	t.Parallel()
+	type grant struct {
+		op   kadm.ACLOperation
+		base string
+	}
+	grants := map[string]grant{
+		"Describe on the main topic":        {kadm.OpDescribe, "orders"},
+		"DescribeConfigs on the main topic": {kadm.OpDescribeConfigs, "orders"},
+		"Describe on the DLQ":               {kadm.OpDescribe, "dlq"},
+		"Create on the DLQ":                 {kadm.OpCreate, "dlq"},
+	}
+	each(t, grants, func(t *testing.T, withheld grant) {
+		f := setupSecure(t)
+		for _, g := range grants {
+			if g != withheld {
+				f.allowTopics(g.op, f.Name(g.base))
+			}
+		}
+		router := f.router().Register(shunt.NewTopic(f.Topic("orders", 1), succeed, shunt.WithDLQ(f.Name("dlq"))))
+		require.ErrorContains(t, router.CreateTopics(brokertest.Context(t)), f.Name(withheld.base))
+	})
 }
 
 func TestRunGoesOnWhereItMayNotReadTopicConfigs(t *testing.T) {
@@ -175,5 +216,35 @@ func TestCreateTopicsAndPublishNameWhatTheyAreDenied(t *testing.T) {
 		d.require(f, f.router().Register(shunt.NewTopic(orders, succeed, shunt.WithDLQ(f.Name("dlq")))).CreateTopics(brokertest.Context(t)))
 
 		d.require(f, f.publisher(f.config()).Publish(brokertest.Context(t), &shunt.Message{Topic: f.Topic("dlq", 1)}))
+	})
+}
+
+func TestRunsOptionalPermissionsAreEnoughForWhatTheyAdd(t *testing.T) {
+	t.Parallel()
+	each(t, map[string]func(*fixture, string){
+		"DescribeConfigs, to check a DLQ": func(f *fixture, orders string) {
+			dlq := f.writeTopic("dlq", 1, "cleanup.policy=compact")
+			f.allowTopics(kadm.OpDescribeConfigs, dlq)
+			require.ErrorContains(f.t, f.start(shunt.NewTopic(orders, fail, shunt.WithDLQ(dlq))).exit(), "compacted")
+		},
+		"Describe, to shed replayed drops": func(f *fixture, orders string) {
+			f.Produce(numbered(orders, 1, 0, 1)...)
+			f.consume(dropping(orders, fail), orders)
+			service := f.user
+			f.user = new(f.User())
+			f.allowTopics(kadm.OpRead, orders)
+			f.allowReplay(orders)
+			require.Equal(f.t, 1, f.replay(dropping(orders, succeed), shunt.ReplayOptions{}).Succeeded)
+
+			f.user = service
+			f.allowGroups(kadm.OpDescribe, f.group+".shunt-replay."+orders)
+			f.Produce(numbered(orders, 1, 1, 2)...)
+			f.start(dropping(orders, succeed))
+			brokertest.Wait(f.t, func() bool { return f.Committed(f.group, orders, 0) == brokertest.Commit{Offset: 2} }, "a commit without drops")
+		},
+	}, func(t *testing.T, test func(*fixture, string)) {
+		f := setupSecure(t)
+		f.allowGroups(kadm.OpRead, f.group)
+		test(f, f.mainTopic("orders", 1))
 	})
 }
