@@ -36,8 +36,12 @@ func (r rig) hop(msg sarama.ProducerMessage, value string) <-chan error {
 
 // codecOf returns the codec of a produce request's first batch.
 func codecOf(req kmsg.Request) sarama.CompressionCodec {
-	const attributesEnd = 22 // in a record batch
-	return sarama.CompressionCodec(req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records[attributesEnd] & 7)
+	return batchCodec(req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)
+}
+
+func batchCodec(batch []byte) sarama.CompressionCodec {
+	const attributesEnd = 22
+	return sarama.CompressionCodec(batch[attributesEnd] & 7)
 }
 
 func (r rig) failCompressed(err *kerr.Error, count int) *kfake.FaultHandle {
@@ -131,6 +135,30 @@ func TestARecordIsNotBlamedForTheRequestThatItShared(t *testing.T) {
 	}, "batches to share a request")
 	for _, p := range r.broker.PartitionInfos("wide") {
 		require.Equal(t, rounds, p.HighWatermark)
+	}
+}
+
+func TestARefusedCodecFailsNoOtherPartitionsRecord(t *testing.T) {
+	r := start(t)
+	const partitions = 16
+	require.NoError(t, r.broker.CreateTopic("wide", partitions, map[string]string{"max.message.bytes": "10000"}))
+	r.intercept(func(req *kmsg.ProduceRequest) (kmsg.Response, error) {
+		for _, p := range req.Topics[0].Partitions {
+			if batchCodec(p.Records) != sarama.CompressionNone {
+				return answerAll(req, kerr.UnsupportedCompressionType.Code), nil
+			}
+		}
+		return nil, nil
+	})
+	calls := make([]produce.Call, 20*partitions)
+	for i := range calls {
+		value := []string{noise(6000), compressible}[i%2]
+		calls[i].Message = sarama.ProducerMessage{Topic: "wide", Partition: int32(i % partitions), Value: sarama.StringEncoder(value)}
+	}
+	var failures *produce.Failures
+	require.ErrorAs(t, r.Wait(t.Context(), calls), &failures)
+	for i, err := range failures.Each {
+		require.ErrorIs(t, err, []error{nil, produce.ErrTooLarge}[i%2])
 	}
 }
 

@@ -56,7 +56,9 @@ func fallbacks(cfg *sarama.Config) []sarama.CompressionCodec {
 
 // writeAs tries one batch with one codec. If it fails for its size, that is the batch's own.
 func (p *partition) writeAs(reqs []*Request, size int, codec sarama.CompressionCodec) (int64, error) {
-	offset, err := p.ship(reqs, &shipment{size: size}, codec)
+	// A broker may refuse a whole request for one batch's codec, so a fallback shares none.
+	fallback := codec != p.producer.client.Config().Producer.Compression
+	offset, err := p.ship(reqs, &shipment{size: size, alone: fallback}, codec)
 	if errors.Is(err, errCrowded) {
 		offset, err = p.ship(reqs, &shipment{size: size, alone: true}, codec)
 	}
