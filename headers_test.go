@@ -3,6 +3,7 @@ package shunt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -142,16 +143,24 @@ func TestNoHeaderValueMakesARecordLoopOrVanish(t *testing.T) {
 	})
 }
 
-func TestAnotherGroupsHopIsRunWithAWarning(t *testing.T) {
-	bubble(t, func(t *testing.T) {
-		calls := spyOn(succeeds)
-		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Minute, 1))))
-		k.Append(Message{Topic: "retry"}, Message{Topic: "retry", Headers: headerList("x-shunt-group", fakeGroup)},
-			Message{Topic: "retry", Headers: headerList("x-shunt-group", "shipping")})
-		elapse(0)
-		require.Len(t, calls.All(), 3)
-		require.Len(t, k.Log.Lines("shared"), 1)
-		require.Equal(t, []logLine{{Level: "WARN", Msg: k.Log.Lines("shared")[0].Msg, Topic: "retry", Offset: 2}}, k.Log.Lines("shipping"))
+func TestAnotherGroupsHopIsLeftToItWithAWarning(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		calls, metrics := spyOn(takes(time.Second)), newMetricBook()
+		k := newKafka(t, metrics.Option()).Start(m.Topic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Hour, 1))))
+		theirs := Message{Topic: "retry", Headers: headerList("x-shunt-group", "shipping", "x-shunt-not-before", stamp(time.Now().Add(time.Hour)))}
+		k.Append(Message{Topic: "retry"}, theirs, Message{Topic: "retry", Headers: headerList("x-shunt-group", fakeGroup)}, theirs)
+		elapse(500 * ms)
+		require.Zero(t, k.Marked("retry", 0))
+		elapse(2 * time.Second)
+		require.ElementsMatch(t, []int64{0, 2}, mapped(calls.Messages(), func(m *Message) int64 { return m.Offset }))
+		require.EqualValues(t, 4, k.Marked("retry", 0))
+
+		k.Append(theirs)
+		elapse(time.Second)
+		require.EqualValues(t, 5, k.Marked("retry", 0))
+		require.Empty(t, k.Drops("retry", 0))
+		require.Equal(t, []string{"WARN 1", "WARN 3", "WARN 4"}, mapped(k.Log.Lines("shipping"), func(l logLine) string { return fmt.Sprint(l.Level, " ", l.Offset) }))
+		require.EqualValues(t, 3, metrics.Sums(t, "shunt.messages.processed")[ofOrders+",shunt.outcome=other_group"])
 	})
 }
 

@@ -80,7 +80,7 @@ func newKafka(t *testing.T, opts ...RouterOption) *fakeKafka {
 func (k *fakeKafka) Start(topics ...*Topic) *fakeKafka {
 	x, err := k.Register(topics...).begin(context.Background())
 	require.NoError(k.t, err)
-	meter, err := x.otel.meter()
+	meter, err := x.otel.meter(fakeGroup)
 	require.NoError(k.t, err)
 	x.connect(k.out, meter)
 	k.x = x
@@ -221,7 +221,7 @@ func (k *fakeKafka) Unfetched(topic string, partition int32) int {
 // PartitionStatus returns what Status would list for a partition.
 func (k *fakeKafka) PartitionStatus(topic string, partition int32) PartitionStatus {
 	s := k.claimOn(topic, partition).engine.Status()
-	return PartitionStatus{Lag: s.Lag, Running: s.Running, Waiting: s.Waiting, OldestAge: s.OldestAge, Drops: s.Drops, Held: holdOf[s.Held], Error: s.Error}
+	return PartitionStatus{Lag: s.Lag, Running: s.Running, Waiting: s.Waiting, OldestAge: s.OldestAge, Drops: s.Drops, Held: Hold(s.Held), Error: s.Error}
 }
 
 // A fakeClaim is a Claim and its Session.

@@ -2,8 +2,12 @@ package shunt
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/group"
 )
 
 // Run consumes the registered topics, and blocks until Shutdown, after which it returns nil.
@@ -11,18 +15,23 @@ import (
 // At its start it returns an error that names the cause if the brokers cannot be reached or refuse
 // the credentials, if topics are missing, or if a retry topic or DLQ would lose records because it
 // is compacted or keeps them for less than its delay. From then on it rides out broker and network
-// faults for as long as they last, and returns only for what retrying cannot cure: denied access or
-// a fenced instance id. After Run has returned it can be called again.
+// faults for as long as they last, and returns only for what retrying cannot cure: a fenced
+// instance id, or access that has been denied for 10 seconds. After Run has returned it can be called again.
 func (r *Router) Run() error { return r.RunContext(context.Background()) }
 
 // RunContext is Run, shutting down when ctx ends. Handlers' contexts have ctx's values.
+// It returns an error if the last commit has not succeeded within the group's session timeout.
 func (r *Router) RunContext(ctx context.Context) error {
 	x, err := r.begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer r.end(x)
-	if err := x.serve(); err != nil {
+	err = x.serve()
+	if errors.Is(err, group.ErrUncommitted) && x.reported.Load() {
+		x.uncommitted, err = fmt.Errorf("shunt: %w", err), nil
+	}
+	if err != nil {
 		return fmt.Errorf("shunt: %w", err)
 	}
 	return nil
@@ -31,6 +40,12 @@ func (r *Router) RunContext(ctx context.Context) error {
 // Shutdown stops intake, cancels the contexts of running handlers (after the drain timeout, if there
 // is one), waits for them and for publishes under way, commits, and leaves the group. If ctx ends
 // first it returns ctx's error at once, and closing goes on behind it.
+//
+// A commit that fails is tried again until ctx's deadline, or without one for the group's session
+// timeout. Then Shutdown returns an error, and what was not committed is delivered again.
+//
+// On the goroutine of a handler or failure hook, Shutdown begins all this and returns nil at once,
+// as the router waits for that very call. Run then returns when it is over, with any error of the commit.
 //
 // Before Run, or a second time, it does nothing and returns nil. So it may miss a Run that another
 // goroutine is just starting; RunContext has no such race.
@@ -41,16 +56,26 @@ func (r *Router) Shutdown(ctx context.Context) error {
 	if x == nil || x.shuttingDown.Swap(true) {
 		return nil
 	}
-	x.stop()
-	defer x.hurry()
-	if deadline, ok := ctx.Deadline(); ok {
+	deadline, limited := ctx.Deadline()
+	if limited {
 		// Leave time to commit what has been settled.
 		left := time.Until(deadline)
-		defer time.AfterFunc(left-min(left/4, 2*time.Second), x.hurry).Stop()
+		timer := time.AfterFunc(left-min(left/4, 2*time.Second), x.hurry)
+		context.AfterFunc(x.hurried, func() { timer.Stop() })
 	}
+	if engine.Calling() && r.pool.InUse() {
+		x.stop()
+		return nil
+	}
+
+	x.reported.Store(true)
+	x.awaited.Store(limited)
+	defer x.awaited.Store(false)
+	x.stop()
+	defer x.hurry()
 	select {
 	case <-x.done:
-		return nil
+		return x.uncommitted
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -40,17 +40,19 @@ func (b metricBook) Collect(t *testing.T) map[string]metricdata.Metrics {
 
 func labels(set attribute.Set) string { return set.Encoded(attribute.DefaultEncoder()) }
 
-// Sums returns a counter's values by their attributes.
+// Sums returns a counter's values by their attributes, leaving out those at 0.
 func (b metricBook) Sums(t *testing.T, name string) map[string]int64 {
 	sums := map[string]int64{}
 	counter, _ := b.Collect(t)[name].Data.(metricdata.Sum[int64])
 	for _, point := range counter.DataPoints {
-		sums[labels(point.Attributes)] = point.Value
+		if point.Value != 0 {
+			sums[labels(point.Attributes)] = point.Value
+		}
 	}
 	return sums
 }
 
-const ofOrders = "messaging.destination.name=orders"
+const ofOrders = "messaging.consumer.group.name=billing,messaging.destination.name=orders"
 
 func TestEachDeliveryEndsInOneOutcome(t *testing.T) {
 	t.Parallel()
@@ -79,7 +81,7 @@ func TestEachDeliveryEndsInOneOutcome(t *testing.T) {
 				k.Stop()
 
 				require.Equal(t, map[string]int64{ofOrders + ",shunt.outcome=" + tc.outcome: 1}, metrics.Sums(t, "shunt.messages.processed"))
-				require.Equal(t, map[string]int64{ofOrders: 0}, metrics.Sums(t, "shunt.messages.inflight"))
+				require.Empty(t, metrics.Sums(t, "shunt.messages.inflight"))
 				require.Len(t, spans.Ended(), len(spans.Started()))
 				if m.batch == 0 {
 					require.Equal(t, tc.outcome, attributesOf(spans.Named("process orders")[0].Attributes())["shunt.outcome"])
@@ -110,6 +112,22 @@ func TestMetricsCountUnderTheRegisteredTopic(t *testing.T) {
 			"error=false," + ofOrders + ",shunt.kind=retry": 2,
 			"error=false," + ofOrders + ",shunt.kind=dlq":   1,
 		}, metrics.Sums(t, "shunt.messages.published"))
+	})
+}
+
+func TestEverySeriesOfACounterExistsBeforeItsFirstEvent(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		metrics := newMetricBook()
+		newKafka(t, metrics.Option()).Start(NewTopic("orders", succeeds, WithDLQ("dlq")))
+		for name, want := range map[string][]string{
+			"shunt.messages.processed": {ofOrders + ",shunt.outcome=dlq", ofOrders + ",shunt.outcome=dropped", ofOrders + ",shunt.outcome=other_group"},
+			"shunt.messages.published": {"error=true," + ofOrders + ",shunt.kind=dlq", "error=true," + ofOrders + ",shunt.kind=retry"},
+			"shunt.messages.missed":    {ofOrders + ",shunt.reason=expired"},
+		} {
+			counter, _ := metrics.Collect(t)[name].Data.(metricdata.Sum[int64])
+			require.Subset(t, mapped(counter.DataPoints, func(p metricdata.DataPoint[int64]) string { return labels(p.Attributes) }), want)
+			require.Empty(t, metrics.Sums(t, name))
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
@@ -50,19 +51,23 @@ func (o otelOptions) tracer(group string) *telemetry.Tracer {
 	return telemetry.NewTracer(o.tracerProvider(), o.propagator, group)
 }
 
-func (o otelOptions) meter() (*telemetry.Meter, error) {
+func (o otelOptions) meter(group string) (*telemetry.Meter, error) {
 	if o.meterProvider == nil {
 		return nil, nil
 	}
-	return telemetry.NewMeter(o.meterProvider())
+	return telemetry.NewMeter(o.meterProvider(), group)
 }
 
-// backlogs sums up the status of this member's partitions by registered topic.
-func (x *run) backlogs() map[string]telemetry.Backlog {
-	backlogs := map[string]telemetry.Backlog{}
-	for _, p := range x.Status().Partitions {
-		topic := x.routes[p.Topic].Topic
-		backlogs[topic] = telemetry.Backlog{Lag: backlogs[topic].Lag + p.Lag, Oldest: max(backlogs[topic].Oldest, p.OldestAge)}
+// observe feeds the gauges from the status of this member's partitions, until stop is called.
+func (x *run) observe(meter *telemetry.Meter) (stop func() error, err error) {
+	var holds []string
+	for _, hold := range engine.Holds {
+		holds = append(holds, string(hold))
 	}
-	return backlogs
+	return meter.Observe(func() (backlogs []telemetry.Backlog) {
+		for _, p := range x.partitions() {
+			backlogs = append(backlogs, telemetry.Backlog{Topic: x.routes[p.Topic].Topic, Lag: p.Lag, Oldest: p.OldestAge, Hold: string(p.Held)})
+		}
+		return backlogs
+	}, holds)
 }

@@ -151,6 +151,20 @@ func hopDue(at time.Time, value string) Message {
 	return Message{Topic: "retry", Value: []byte(value), Headers: headerList("x-shunt-not-before", stamp(at))}
 }
 
+func TestAShortenedDelayCostsWaitingHopsOneDelayHoweverManyTheyAre(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls, k := spyOn(succeeds), newKafka(t, WithBufferLimit(64<<10))
+		k.Append(slices.Repeat([]Message{hopDue(time.Now().Add(time.Hour), "old")}, 3000)...)
+		k.Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", 2*time.Second, 1))))
+		elapse(time.Second)
+		require.Positive(t, k.Unfetched("retry", 0))
+		k.Append(hopDue(time.Now().Add(2*time.Second), "new"))
+		elapse(time.Minute)
+		require.Equal(t, slices.Repeat(seconds(2), 3000), calls.Times("old"))
+		require.Equal(t, seconds(3), calls.Times("new"))
+	})
+}
+
 func TestAHopRunsWhenItIsDue(t *testing.T) {
 	inEachMode(t, func(t *testing.T, m mode) {
 		calls, now := spyOn(succeeds), time.Now()

@@ -66,7 +66,8 @@ func WithLogger(logger *slog.Logger) RouterOption {
 // committed records only and rebalances cooperatively, none of which sarama.NewConfig does.
 //
 // The router overrides what its guarantees need: marked offsets are always committed, Fetch.Max
-// is ignored, and its own publishes wait for all in-sync replicas. OffsetNewest applies only to a
+// is ignored, and its own publishes wait for all in-sync replicas. Consumer interceptors see each
+// delivery once, and never change what goes to a retry topic or the DLQ. OffsetNewest applies only to a
 // main topic for which the group has no commit at all. docs/kafka.md has the whole list.
 func WithSaramaConfig(cfg *sarama.Config) RouterOption {
 	return func(r *Router) {

@@ -18,20 +18,19 @@ import (
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
-// deniedFor is how long a topic must refuse the router's writes as unauthorized before Run
-// gives up, so that ACLs being changed or reloaded do not stop a service.
-const deniedFor = 10 * time.Second
-
 // A run is one call of Run.
 type run struct {
 	*Router
-	ctx     context.Context // ends when the router is to shut down
-	stop    context.CancelFunc
-	hurried context.Context // ends when the shutdown may take no longer
-	hurry   context.CancelFunc
-	done    chan struct{}
+	ctx         context.Context // ends when the router is to shut down
+	stop        context.CancelFunc
+	hurried     context.Context // ends when the shutdown may take no longer
+	hurry       context.CancelFunc
+	done        chan struct{}
+	uncommitted error // why the last commit failed; set before done closes
 
 	shuttingDown atomic.Bool
+	reported     atomic.Bool                  // a Shutdown waits for the run, and so returns uncommitted
+	awaited      atomic.Bool                  // that Shutdown has a deadline, and has not returned
 	member       atomic.Pointer[group.Member] // nil until the start-up checks have passed
 	routes       map[string]*engine.Route     // by main or retry topic
 }
@@ -63,7 +62,7 @@ func (r *Router) end(x *run) {
 
 // serve opens what the run needs, consumes, and closes it all in reverse order.
 func (x *run) serve() error {
-	meter, err := x.otel.meter()
+	meter, err := x.otel.meter(x.group)
 	if err != nil {
 		return err
 	}
@@ -77,7 +76,7 @@ func (x *run) serve() error {
 	}
 	x.connect(out, meter)
 
-	unobserve, err := meter.Observe(x.backlogs)
+	unobserve, err := x.observe(meter)
 	if err != nil {
 		return err
 	}
@@ -109,7 +108,7 @@ func (x *run) connect(out producer, meter *telemetry.Meter) {
 func (r *Router) route(t *registered) *engine.Route {
 	route := &engine.Route{
 		Rules: t.rules, Group: r.group, Lane: t.lane, Budget: r.budget, Scale: r.scale,
-		Log: engine.NewLog(r.log), Tracer: r.otel.tracer(r.group),
+		Log: engine.NewLog(r.log), Tracer: r.otel.tracer(r.group), Interceptors: r.config.Consumer.Interceptors,
 	}
 	route.BatchWait = r.scale(route.BatchWait)
 	return route
@@ -156,7 +155,8 @@ func (x *run) check() (_ *group.Member, err error) {
 	return group.New(ctx, admin, group.Options{
 		Brokers: x.brokers, Group: x.group, Config: x.config, Negotiate: x.given == nil, Owners: owners,
 		Partitions: slices.DeleteFunc(partitions, func(p cluster.Partition) bool { return owners[p.Topic] == "" }),
-		Budget:     x.budget, Log: x.log, Drain: x.drain, Hurry: x.hurried,
+		Budget:     x.budget, Log: x.log, Drain: x.drain, Hurry: x.hurried, Awaited: x.awaited.Load,
+		Missed: func(topic string, why telemetry.Loss, n int64) { x.routes[topic].Metrics.Missed(why, n) },
 		Open: func(sess engine.Session, claim engine.Claim, c engine.Controls) *engine.Partition {
 			return x.open(sess, claim, c)
 		},
@@ -165,7 +165,7 @@ func (x *run) check() (_ *group.Member, err error) {
 
 func (x *run) publishFailed(topic string, err error, failingFor time.Duration) {
 	x.log.Warn("publish failed; retrying", "to", topic, "error", err)
-	if cluster.Denied(err) && failingFor >= deniedFor {
+	if cluster.Denied(err) && failingFor >= group.DeniedFor {
 		x.member.Load().Fail(fmt.Errorf("publish to topic %q: %w", topic, err))
 	}
 }

@@ -1,13 +1,13 @@
 package shunt
 
 import (
-	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
 
-	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/cluster"
 )
 
 // Pause starts no more handlers for a registered topic and its retry topics; those running finish.
@@ -20,10 +20,16 @@ func (r *Router) Resume(topic string) error { return r.setPaused(topic, false) }
 
 func (r *Router) setPaused(topic string, paused bool) error {
 	t, err := r.find(topic)
-	if err == nil {
-		t.lane.SetPaused(paused)
+	if err != nil {
+		return err
 	}
-	return err
+	t.lane.SetPaused(paused)
+	if paused {
+		r.log.Info("topic is paused", "topic", topic)
+	} else {
+		r.log.Info("topic is resumed", "topic", topic)
+	}
+	return nil
 }
 
 func (r *Router) find(topic string) (*registered, error) {
@@ -50,7 +56,7 @@ type PartitionStatus struct {
 	Running int   `json:"running"` // messages in handlers
 	Waiting int   `json:"waiting"` // messages fetched, and neither running nor settled
 	// OldestAge is the age of the oldest unsettled message: since its timestamp, or on a retry
-	// topic since it came due.
+	// topic since it came due. For one that cannot be fetched, it is how long that has been so.
 	OldestAge time.Duration `json:"oldest_age_ns"`
 	// Drops counts the recorded drops. It is too high once their list has had to merge ranges.
 	Drops int64  `json:"drops"`
@@ -63,18 +69,18 @@ type Hold string
 
 // The holds. Of several that apply, the first of these is reported.
 const (
-	HoldStuck          Hold = "handler stuck" // it has outlived its timeout or its canceled context
-	HoldPaused         Hold = "paused"
-	HoldPublishFailing Hold = "publish failing"
-	HoldUnavailable    Hold = "unavailable"
-	HoldBackoff        Hold = "backing off"
-	HoldNotDue         Hold = "not due"
+	HoldStuck           Hold = "handler stuck" // it has outlived its timeout or its canceled context
+	HoldPaused          Hold = "paused"
+	HoldPublishFailing  Hold = "publish failing"
+	HoldFetchFailing    Hold = "fetch failing"  // records cannot be read, or one batch of them is corrupt
+	HoldCommitFailing   Hold = "commit failing" // no handler starts until a commit succeeds
+	HoldUnavailable     Hold = "unavailable"
+	HoldPrefetchFull    Hold = "prefetch full" // no more may run ahead of the oldest unsettled message
+	HoldBackoff         Hold = "backing off"
+	HoldBusy            Hold = "busy"             // handlers are slow or workers taken, and none has started for a minute
+	HoldTransactionOpen Hold = "transaction open" // a producer has yet to commit or abort the next records
+	HoldNotDue          Hold = "not due"
 )
-
-var holdOf = [...]Hold{
-	engine.Stuck: HoldStuck, engine.Paused: HoldPaused, engine.PublishFailing: HoldPublishFailing,
-	engine.Unavailable: HoldUnavailable, engine.BackingOff: HoldBackoff, engine.NotDue: HoldNotDue,
-}
 
 // Status returns a snapshot of the router. It does no I/O.
 func (r *Router) Status() Status {
@@ -91,20 +97,28 @@ func (r *Router) Status() Status {
 		return status
 	}
 
-	id, claims := x.member.Load().Snapshot()
+	id, _ := x.member.Load().Snapshot()
 	status.Member, status.MemberID = id != "", id
-	status.Partitions = slices.Grow(status.Partitions, len(claims))
-	for at, p := range claims {
-		s := p.Status()
-		status.Partitions = append(status.Partitions, PartitionStatus{
+	status.Partitions = append(status.Partitions, x.partitions()...)
+	return status
+}
+
+// partitions returns the status of the member's partitions, in order.
+func (x *run) partitions() []PartitionStatus {
+	member := x.member.Load()
+	if member == nil {
+		return nil
+	}
+	_, claims := member.Snapshot()
+	all := make([]PartitionStatus, 0, len(claims))
+	for _, at := range slices.SortedFunc(maps.Keys(claims), cluster.Partition.Compare) {
+		s := claims[at].Status()
+		all = append(all, PartitionStatus{
 			Topic: at.Topic, Partition: at.ID, Lag: s.Lag, Running: s.Running, Waiting: s.Waiting,
-			OldestAge: s.OldestAge, Drops: s.Drops, Held: holdOf[s.Held], Error: s.Error,
+			OldestAge: s.OldestAge, Drops: s.Drops, Held: Hold(s.Held), Error: s.Error,
 		})
 	}
-	slices.SortFunc(status.Partitions, func(a, b PartitionStatus) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
-	return status
+	return all
 }
 
 // StatusHandler serves Status as JSON, with 200 while the router is in its group and 503 otherwise.

@@ -3,6 +3,7 @@ package shunt
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -110,6 +111,48 @@ func TestStatusSaysWhyAPartitionIsHeld(t *testing.T) {
 		k.Refuse(nil)
 		elapse(time.Second)
 		require.Zero(t, k.PartitionStatus("orders", 0))
+	})
+}
+
+func TestAUsedUpPrefetchIsAHold(t *testing.T) {
+	t.Parallel()
+	for cause, fn := range map[string]HandlerFunc{"boom": fails, "": hangs} {
+		synctest.Test(t, func(t *testing.T) {
+			k := newKafka(t).Start(NewTopic("orders", when("first", fn), WithOrdering(ByKey), WithPrefetch(10), WithRetry(steady(Forever, time.Second))))
+			k.Produce("orders", "a:first")
+			k.Produce("orders", numbered(9, 9)...)
+			elapse(10500 * ms)
+			require.NotEqual(t, HoldPrefetchFull, k.PartitionStatus("orders", 0).Held, "nothing waits for room")
+			k.Produce("orders", "b:held")
+			status := k.PartitionStatus("orders", 0)
+			require.Equal(t, HoldPrefetchFull, status.Held)
+			require.Equal(t, cause, status.Error)
+		})
+	}
+}
+
+func TestAFullWindowThatMovesIsNoHold(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", takes(500*ms), WithOrdering(ByKey), WithPrefetch(10)))
+		k.Produce("orders", numbered(500, 1)...)
+		for range 100 {
+			elapse(777 * ms)
+			require.Empty(t, k.PartitionStatus("orders", 0).Held)
+		}
+	})
+}
+
+func TestAHandlerThatHangsWithoutATimeoutHoldsItsPartitionAndThoseWithoutAWorker(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t, WithWorkers(1)).Start(NewTopic("orders", hangs), NewTopic("refunds", succeeds))
+		elapse(time.Hour)
+		k.Produce("orders", "hangs")
+		k.Produce("refunds", "starves")
+		for _, want := range []Hold{"", HoldBusy} {
+			elapse(45 * time.Second)
+			require.Equal(t, want, k.PartitionStatus("orders", 0).Held)
+			require.Equal(t, want, k.PartitionStatus("refunds", 0).Held)
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -208,4 +209,28 @@ func TestADrainEndsInTimeForShutdownsDeadline(t *testing.T) {
 		require.Greater(t, time.Since(start), 20*time.Second)
 		require.EqualValues(t, 1, k.Marked("orders", 0))
 	})
+}
+
+func TestAHandlerOrHookMayShutItsRouterDown(t *testing.T) {
+	t.Parallel()
+	for _, inHook := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var results journal[error]
+			k := newKafka(t, WithDrainTimeout(time.Minute))
+			shutdown := func() { results.Add(k.Shutdown(context.Background())) }
+			k.Start(NewTopic("orders", func(context.Context, *Message) error {
+				if inHook {
+					return errBoom
+				}
+				shutdown()
+				return nil
+			}, WithRetry(), WithOnFailure(func(context.Context, Failure) { shutdown() })))
+			k.Produce("orders", "last")
+			require.Equal(t, []error{nil}, results.All())
+			require.EqualValues(t, 1, k.Marked("orders", 0))
+			_, err := k.begin(t.Context())
+			require.NoError(t, err, "the run must be over")
+			k.end(k.run)
+		})
+	}
 }

@@ -57,7 +57,7 @@ func New(t testing.TB) *Broker {
 // that need a setting which a running cluster cannot change.
 func Embedded(t testing.TB, opts ...kfake.Opt) *Broker {
 	t.Helper()
-	addrs := embed(t, opts...)
+	addrs := embed(t, MaxMetadata, opts...)
 	return connect(t, addrs, kgo.SeedBrokers(addrs...))
 }
 
@@ -68,7 +68,7 @@ func addrsIn(variable string) []string {
 	return nil
 }
 
-func embed(t testing.TB, opts ...kfake.Opt) []string {
+func embed(t testing.TB, maxMetadata int, opts ...kfake.Opt) []string {
 	t.Helper()
 	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1))...)
 	require.NoError(t, err)
@@ -77,17 +77,17 @@ func embed(t testing.TB, opts ...kfake.Opt) []string {
 	// Kafka limits a commit's metadata, and kfake does not.
 	cluster.Fault(kfake.Fault{
 		Keys:  []kmsg.Key{kmsg.OffsetCommit},
-		When:  hasLongMetadata,
+		When:  func(req kmsg.Request) bool { return hasLongMetadata(req, maxMetadata) },
 		Err:   kerr.OffsetMetadataTooLarge,
 		Count: -1,
 	})
 	return cluster.ListenAddrs()
 }
 
-func hasLongMetadata(req kmsg.Request) bool {
+func hasLongMetadata(req kmsg.Request, limit int) bool {
 	for _, topic := range req.(*kmsg.OffsetCommitRequest).Topics {
 		for _, p := range topic.Partitions {
-			if p.Metadata != nil && len(*p.Metadata) > MaxMetadata {
+			if p.Metadata != nil && len(*p.Metadata) > limit {
 				return true
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -33,29 +32,69 @@ func (c *conn) Close() error {
 
 // Write relies on sarama writing one whole request at a time.
 func (c *conn) Write(frame []byte) (int, error) {
-	c.link.mu.Lock()
-	silent, refused, watcher := c.link.silent || c.forgotten, c.link.refused, c.link.watcher
-	if hidden := c.link.hidden; hidden != nil {
-		if req, ok := parse(frame).(*kmsg.MetadataRequest); ok {
-			c.edits[int32(binary.BigEndian.Uint32(frame[8:]))] = func(answer []byte) []byte { return hidden.orphan(req, answer) }
-		}
-	}
-	c.link.mu.Unlock()
+	l, n := c.link, len(frame)
+	l.mu.Lock()
+	refused, watcher, standIn, editor := l.refused, l.watcher, l.standIn, l.editor
+	l.mu.Unlock()
 
-	if refused != nil || watcher != nil {
+	var req kmsg.Request
+	if refused != nil || watcher != nil || standIn != nil || editor != nil {
 		frame = slices.Clone(frame)
-		req := parse(frame)
-		if watcher != nil && req != nil {
-			watcher(req)
-		}
-		if produce, ok := req.(*kmsg.ProduceRequest); ok {
-			spoil(produce, refused)
+		req = parse(frame)
+	}
+	if watcher != nil && req != nil {
+		watcher(req)
+	}
+	if produce, ok := req.(*kmsg.ProduceRequest); ok {
+		spoil(produce, refused)
+	}
+	if req != nil {
+		frame = c.redirect(frame, req, standIn, editor)
+	}
+	if c.lost() {
+		return n, nil
+	}
+	_, err := c.Conn.Write(frame)
+	return n, err
+}
+
+func (c *conn) lost() bool {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	return c.link.silent || c.forgotten
+}
+
+// redirect arranges for the answer to req to be replaced or edited, and returns what to send.
+func (c *conn) redirect(frame []byte, req kmsg.Request, standIn func(kmsg.Request) kmsg.Response, editor func(kmsg.Response)) []byte {
+	id := frame[8:12]
+	head := slices.Clone(id)
+	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
+		head = append(head, 0) // no tags
+	}
+	if standIn != nil {
+		if res := standIn(req); res != nil {
+			c.onAnswer(id, func([]byte) []byte { return res.AppendTo(head) })
+			// Answers come in order, so a harmless request keeps this one's place.
+			return new(kmsg.RequestFormatter).AppendRequest(nil, new(kmsg.ApiVersionsRequest), int32(binary.BigEndian.Uint32(id)))
 		}
 	}
-	if silent {
-		return len(frame), nil
+	if editor != nil {
+		c.onAnswer(id, func(answer []byte) []byte {
+			res := req.ResponseKind()
+			if res.ReadFrom(answer[len(head):]) != nil {
+				return answer
+			}
+			editor(res)
+			return res.AppendTo(head)
+		})
 	}
-	return c.Conn.Write(frame)
+	return frame
+}
+
+func (c *conn) onAnswer(id []byte, edit func([]byte) []byte) {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	c.edits[int32(binary.BigEndian.Uint32(id))] = edit
 }
 
 // Read takes in one whole answer at a time, so that it can be edited.
@@ -71,35 +110,17 @@ func (c *conn) Read(b []byte) (int, error) {
 		}
 		id := (&kbin.Reader{Src: answer}).Int32()
 		c.link.mu.Lock()
-		if edit := c.edits[id]; edit != nil {
+		edit := c.edits[id]
+		delete(c.edits, id)
+		c.link.mu.Unlock()
+		if edit != nil {
 			answer = edit(answer)
 		}
-		c.link.mu.Unlock()
 		c.unread = append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...)
 	}
 	n := copy(b, c.unread)
 	c.unread = c.unread[n:]
 	return n, nil
-}
-
-// orphan returns the answer to req without p's leader.
-func (p *partition) orphan(req *kmsg.MetadataRequest, answer []byte) []byte {
-	body := 4 // after the correlation id
-	if req.IsFlexible() {
-		body++ // and no tags
-	}
-	res := req.ResponseKind().(*kmsg.MetadataResponse)
-	if res.ReadFrom(answer[body:]) != nil {
-		return answer
-	}
-	for _, topic := range res.Topics {
-		for i := range topic.Partitions {
-			if part := &topic.Partitions[i]; *topic.Topic == p.topic && part.Partition == p.id {
-				part.Leader, part.ErrorCode = -1, kerr.LeaderNotAvailable.Code
-			}
-		}
-	}
-	return res.AppendTo(slices.Clone(answer[:body]))
 }
 
 // parse returns the request in frame, whose bytes it shares, or nil if there is none.

@@ -53,7 +53,6 @@ func (b *Broker) WaitCommitted(group, topic string, partition int32, offset int6
 
 // WaitConsumed waits until the group has committed all that the topics hold.
 // It takes them in turn, so name a topic before the ones that it feeds.
-// None may end in a transaction's marker, which no consumer is given.
 func (b *Broker) WaitConsumed(group string, topics ...string) {
 	b.t.Helper()
 	for _, topic := range topics {

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
-	"os/exec"
 	"strconv"
 	"testing"
 
@@ -16,16 +15,31 @@ import (
 )
 
 // Limited returns a broker that hangs up on a request of more than limit bytes. A running cluster
-// cannot change that setting, so with SHUNT_BROKERS set, and Java at hand, it starts an Apache Kafka of its own.
+// cannot change that setting, so with SHUNT_BROKERS set it starts an Apache Kafka of its own.
 func Limited(t testing.TB, limit int) *Broker {
 	t.Helper()
-	if _, err := exec.LookPath("java"); err != nil || addrsIn("SHUNT_BROKERS") == nil {
-		return Embedded(t, kfake.ListenFn(func(network, address string) (net.Listener, error) {
-			l, err := net.Listen(network, address)
-			return limitedListener{l, limit}, err
-		}))
+	if addrsIn("SHUNT_BROKERS") != nil {
+		return ownKafka(t, "socket.request.max.bytes", limit)
 	}
-	cluster, err := apache.Start(t.Context(), apache.Config{Settings: map[string]string{"socket.request.max.bytes": strconv.Itoa(limit)}})
+	return Embedded(t, kfake.ListenFn(func(network, address string) (net.Listener, error) {
+		l, err := net.Listen(network, address)
+		return limitedListener{l, limit}, err
+	}))
+}
+
+// WithMaxMetadata is Limited for the bytes of metadata in a commit.
+func WithMaxMetadata(t testing.TB, limit int) *Broker {
+	t.Helper()
+	if addrsIn("SHUNT_BROKERS") != nil {
+		return ownKafka(t, "offset.metadata.max.bytes", limit)
+	}
+	addrs := embed(t, limit)
+	return connect(t, addrs, kgo.SeedBrokers(addrs...))
+}
+
+func ownKafka(t testing.TB, setting string, limit int) *Broker {
+	t.Helper()
+	cluster, err := apache.Start(t.Context(), apache.Config{Settings: map[string]string{setting: strconv.Itoa(limit)}})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Close()) })
 	return connect(t, cluster.Addrs(), kgo.SeedBrokers(cluster.Addrs()...))

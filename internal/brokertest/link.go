@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -19,14 +20,10 @@ type Link struct {
 	conns   map[*conn]struct{}
 	cut     bool
 	silent  bool
-	refused []string   // topics
-	hidden  *partition // has no leader
+	refused []string // topics
 	watcher func(kmsg.Request)
-}
-
-type partition struct {
-	topic string
-	id    int32
+	standIn func(kmsg.Request) kmsg.Response
+	editor  func(kmsg.Response)
 }
 
 // NewLink makes every client that is built from cfg connect through a new Link.
@@ -46,6 +43,13 @@ func (l *Link) Cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = true
+	l.sever()
+}
+
+// Sever closes every connection. New ones work.
+func (l *Link) Sever() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.sever()
 }
 
@@ -76,9 +80,33 @@ func (l *Link) RefuseWrites(topics ...string) {
 
 // HideLeader makes the brokers say that a partition has no leader, as when all its replicas are down.
 func (l *Link) HideLeader(topic string, id int32) {
+	l.Edit(func(res kmsg.Response) {
+		metadata, ok := res.(*kmsg.MetadataResponse)
+		if !ok {
+			return
+		}
+		for _, t := range metadata.Topics {
+			for i := range t.Partitions {
+				if p := &t.Partitions[i]; *t.Topic == topic && p.Partition == id {
+					p.Leader, p.ErrorCode = -1, kerr.LeaderNotAvailable.Code
+				}
+			}
+		}
+	})
+}
+
+// Answer has fn answer requests in the broker's place. The broker sees those for which fn returns nil.
+func (l *Link) Answer(fn func(kmsg.Request) kmsg.Response) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.hidden = &partition{topic, id}
+	l.standIn = fn
+}
+
+// Edit lets fn change the broker's answers to the requests that are sent from now on.
+func (l *Link) Edit(fn func(kmsg.Response)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.editor = fn
 }
 
 // Heal ends every fault. After Silence it closes the connections,
@@ -89,7 +117,7 @@ func (l *Link) Heal() {
 	if l.silent {
 		l.sever()
 	}
-	l.cut, l.silent, l.refused, l.hidden = false, false, nil, nil
+	l.cut, l.silent, l.refused, l.standIn, l.editor = false, false, nil, nil, nil
 }
 
 // Watch has fn called with each request before it is sent, on the sender's

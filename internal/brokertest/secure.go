@@ -42,7 +42,7 @@ func embedSecure(t testing.TB) *Broker {
 	t.Helper()
 	cert, caFile := selfSign(t)
 	root := plain.Auth{User: "root", Pass: rand.Text()}
-	addrs := embed(t,
+	addrs := embed(t, MaxMetadata,
 		kfake.TLS(&tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}),
 		kfake.EnableSASL(),
 		kfake.EnableACLs(),

@@ -1,10 +1,12 @@
 package brokertest
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Topic creates the topic Name(base) and returns its name once it can be used.
@@ -21,6 +23,18 @@ func (b *Broker) Topic(base string, partitions int, configs ...string) string {
 	require.NoError(b.t, err, "create topic %s", name)
 	b.WaitTopic(name, partitions)
 	return name
+}
+
+// DeleteTopic deletes a topic, and with it every group's commits for it.
+func (b *Broker) DeleteTopic(topic string) {
+	b.t.Helper()
+	_, err := b.Admin.DeleteTopic(Context(b.t), topic)
+	require.NoError(b.t, err)
+	Wait(b.t, func() bool {
+		found, err := kmsg.NewPtrMetadataRequest().RequestWith(Context(b.t), b.producer)
+		return err == nil && !slices.ContainsFunc(found.Topics, func(t kmsg.MetadataResponseTopic) bool { return *t.Topic == topic })
+	}, "%s to be gone", topic)
+	b.producer.PurgeTopicsFromClient(topic) // the client keeps to the ID that it has seen
 }
 
 // GrowTopic raises the topic's number of partitions to the one given.

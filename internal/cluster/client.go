@@ -7,9 +7,12 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // A Client is a sarama client whose requests can be interrupted.
@@ -19,6 +22,8 @@ type Client struct {
 	ctx     context.Context
 	cut     context.CancelFunc
 	dialer  *dialer
+
+	metadataLimit atomic.Int64
 }
 
 // Open returns a client, without connecting yet. Once ctx ends its connections are cut, so that
@@ -36,7 +41,9 @@ func Open(ctx context.Context, brokers []string, cfg *sarama.Config) (*Client, e
 		cut()
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ", "), err)
 	}
-	return &Client{client, brokers, ctx, cut, d}, nil
+	c := &Client{Client: client, brokers: brokers, ctx: ctx, cut: cut, dialer: d}
+	c.metadataLimit.Store(offsets.MaxMetadata)
+	return c, nil
 }
 
 // Close interrupts requests under way and releases the client.

@@ -27,9 +27,9 @@ func Config(given *sarama.Config) (*sarama.Config, error) {
 
 	// Connecting must not block before a context can interrupt it, and shunt knows its topics.
 	cfg.Metadata.Full = false
-	// A resumed partition waits out the running poll, and so does a commit.
+	// A resumed partition waits out the running poll.
 	prefer(&cfg.Consumer.MaxWaitTime, stock.Consumer.MaxWaitTime, 100*time.Millisecond)
-	// These decide how soon new partitions and new leaders are served.
+	// These decide how soon new leaders are served.
 	prefer(&cfg.Metadata.RefreshFrequency, stock.Metadata.RefreshFrequency, 10*time.Second)
 	prefer(&cfg.Consumer.Retry.Backoff, stock.Consumer.Retry.Backoff, 500*time.Millisecond)
 	prefer(&cfg.Consumer.Group.Rebalance.Retry.Backoff, stock.Consumer.Group.Rebalance.Retry.Backoff, 500*time.Millisecond)
@@ -38,12 +38,10 @@ func Config(given *sarama.Config) (*sarama.Config, error) {
 	prefer(&cfg.Net.ReadTimeout, stock.Net.ReadTimeout, max(cfg.Producer.Timeout, cfg.Consumer.MaxWaitTime, cfg.Admin.Timeout)+2*time.Second)
 
 	cfg.Consumer.Return.Errors = true
-	cfg.Consumer.Offsets.AutoCommit.Enable = true
 	if cfg.Consumer.Offsets.AutoCommit.Interval <= 0 {
 		cfg.Consumer.Offsets.AutoCommit.Interval = stock.Consumer.Offsets.AutoCommit.Interval
 	}
 	cfg.Consumer.Fetch.Max = 0 // sarama skips a record that exceeds it
-	cfg.Consumer.Group.ResetInvalidOffsets = true
 
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("sarama config: %w", err)

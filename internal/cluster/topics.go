@@ -12,13 +12,8 @@ import (
 	"github.com/shunt/shunt/internal/chain"
 )
 
-// A Partition names one partition of a topic.
-type Partition struct {
-	Topic string
-	ID    int32
-}
-
-func (p Partition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.ID) }
+// ErrRecreated is the error for offsets whose topic has given way to another of its name.
+var ErrRecreated = errors.New("the topic was deleted and created again")
 
 // A MissingError lists topics that do not exist.
 type MissingError []string
@@ -75,10 +70,47 @@ func (c *Client) metadata(topics []string, create bool) (map[string]*sarama.Topi
 	if err != nil {
 		return nil, c.Explain(err)
 	}
+	return c.metadataAt(broker, topics, create)
+}
+
+// CoordinatorsView returns what the coordinator of group says of topics, leaving out those that do
+// not exist. A commit needs that broker anyway, so asking it first adds no way for one to fail.
+func (c *Client) CoordinatorsView(group string, topics []string) (map[string]*sarama.TopicMetadata, error) {
+	coordinator, err := c.Coordinator(group)
+	if err != nil {
+		return nil, fmt.Errorf("find the coordinator of group %q: %w", group, c.Explain(err))
+	}
+	found, err := c.metadataAt(coordinator, topics, false)
+	if err != nil {
+		_ = c.RefreshCoordinator(group)
+	}
+	return found, err
+}
+
+// TopicID returns the ID that tells a topic from earlier ones of its name. It is zero before Kafka 2.8.
+func (c *Client) TopicID(name string) (sarama.Uuid, error) {
+	found, err := c.metadata([]string{name}, false)
+	switch topic := found[name]; {
+	case err != nil:
+		return sarama.Uuid{}, err
+	case topic == nil:
+		return sarama.Uuid{}, MissingError{name}
+	case topic.Err != sarama.ErrNoError:
+		return sarama.Uuid{}, fmt.Errorf("topic %q: %w", name, topic.Err)
+	default:
+		return topic.Uuid, nil
+	}
+}
+
+func (c *Client) metadataAt(broker *sarama.Broker, topics []string, create bool) (map[string]*sarama.TopicMetadata, error) {
 	req := sarama.NewMetadataRequest(c.Config().Version, topics)
 	req.AllowAutoTopicCreation = create
 	res, err := broker.GetMetadata(req)
+	if err == nil && len(res.Brokers) == 0 {
+		err = sarama.ErrBrokerNotAvailable // it is starting, and knows of no topic yet
+	}
 	if err != nil {
+		_ = broker.Close() // the next try connects anew
 		return nil, fmt.Errorf("describe topics at broker %s: %w", broker.Addr(), c.Explain(err))
 	}
 	found := map[string]*sarama.TopicMetadata{}

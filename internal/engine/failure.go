@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/header"
@@ -65,13 +68,13 @@ func (w *worker) crashed(value any) error {
 	} else if value != nil {
 		err = fmt.Errorf("handler panicked: %v", value)
 	}
-	w.p.logPanic("handler", w.batch[0], err.Error())
+	w.p.route.logPanic(w.ctx, "handler", w.batch[0].Record, err.Error())
 	return err
 }
 
-func (p *Partition) logPanic(in string, e *entry, text string) {
-	if log := p.route.Log.rationed(aboutPanic); log != nil {
-		log.LogAttrs(p.ctx, slog.LevelError, "recovered from a panic", append(coordinates(p.topic, p.id, e.offset),
+func (r *Route) logPanic(ctx context.Context, in string, rec *sarama.ConsumerMessage, text string) {
+	if log := r.Log.rationed(aboutPanic); log != nil {
+		log.LogAttrs(ctx, slog.LevelError, "recovered from a panic", append(coordinates(rec.Topic, rec.Partition, rec.Offset),
 			slog.String("in", in), slog.String("error", text), slog.String("stack", string(debug.Stack())))...)
 	}
 }
@@ -91,7 +94,7 @@ func (w *worker) report(e *entry, f Failure) {
 		defer close(done)
 		defer func() {
 			if v := recover(); v != nil {
-				p.logPanic("failure hook", e, fmt.Sprint(v))
+				p.route.logPanic(w.ctx, "failure hook", e.Record, fmt.Sprint(v))
 			}
 		}()
 		p.route.OnFailure(w.ctx, &e.Delivery, f)

@@ -43,7 +43,7 @@ type forward struct {
 }
 
 func (w *worker) newForward(e *entry, next chain.Next) *forward {
-	p, rec := w.p, e.Record
+	p, rec := w.p, e.original()
 	f := &forward{p: p, entry: e, offset: e.offset, trail: e.trail, next: next, ctx: w.ctx}
 	if e.Meta != nil {
 		f.meta = *e.Meta
@@ -51,7 +51,7 @@ func (w *worker) newForward(e *entry, next chain.Next) *forward {
 		f.meta = p.route.FirstMeta(rec)
 	}
 	if p.route.Batched && p.route.Tracer != nil {
-		f.ctx = p.route.Tracer.Extract(w.ctx, rec) // the batch's span stands in where the record has no trace
+		f.ctx = p.route.Tracer.Extract(w.ctx, e.Record) // the batch's span stands in where the record has no trace
 	}
 
 	f.arrival = chain.Position{Step: f.meta.Step, Attempt: f.meta.StepAttempt}

@@ -7,7 +7,6 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/fifo"
-	"github.com/shunt/shunt/internal/header"
 )
 
 const (
@@ -25,10 +24,14 @@ type intake struct {
 	queue fifo.Queue[queued]
 	owned int // how many at the front of queue are detached
 
-	next     int64         // the offset after the last record received, or 0
-	received time.Duration // when that was
-	lastDue  time.Duration
-	end      int64 // of the log, as told by SetEnd
+	next     int64         // every record below this offset has been received
+	received time.Duration // when the last one was
+	end      int64         // of the log, as told by SetEnd
+	awaited  time.Duration // when end last came to lie past next
+
+	// On a retry topic.
+	lastDue   time.Duration
+	sightings sightings
 
 	paused bool
 	bytes  int64    // of all unsettled records, in the window too
@@ -38,15 +41,17 @@ type intake struct {
 
 type queued struct {
 	rec     *sarama.ConsumerMessage
+	stored  *sarama.ConsumerMessage // rec as it is in the log, if interceptors have seen it
 	size    int64
 	fetched time.Duration
 	due     time.Duration // never before that of the record ahead
 }
 
-// receive drains the claim until it ends. It never waits for handlers: a full channel would stall
-// every partition on the same broker, and hide a revocation.
-func (p *Partition) receive() {
-	records, ended := p.claim.Messages(), p.sess.Context().Done()
+// Receive takes in records until their channel closes or the session ends. It may be called again,
+// with records that go on from Position. It never waits for handlers: a full channel would stall
+// every partition on the same broker.
+func (p *Partition) Receive(records <-chan *sarama.ConsumerMessage) {
+	ended := p.sess.Context().Done()
 	var gulp []queued
 	flooded := false
 	for {
@@ -78,43 +83,76 @@ func (p *Partition) receive() {
 	}
 }
 
-func (p *Partition) enqueue(gulp []queued) {
-	now := p.stamp(gulp)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	in := &p.intake
-	for _, q := range gulp {
-		if in.next > 0 {
-			q.due = max(q.due, in.lastDue)
-		}
-		in.lastDue, in.next = q.due, q.rec.Offset+1
-		in.bytes += q.size
-		in.queued += q.size
-		in.queue.Push(q)
+// Take is Receive for records that are at hand.
+func (p *Partition) Take(records []*sarama.ConsumerMessage) {
+	gulp := make([]queued, len(records))
+	for i, rec := range records {
+		gulp[i] = queued{rec: rec, size: sizeOf(rec)}
 	}
-	p.now, in.received = max(p.now, now), now
-	p.regulate()
-	p.schedule()
-	p.wakeAt(now + tick)
+	if len(gulp) > 0 {
+		p.enqueue(gulp)
+	}
 }
 
-// stamp sets when the records were fetched, which it returns, and when they are due.
-func (p *Partition) stamp(gulp []queued) time.Duration {
+func (p *Partition) enqueue(gulp []queued) {
+	next := gulp[len(gulp)-1].rec.Offset + 1
 	wall := time.Now()
 	now := wall.Sub(p.epoch)
 	for i := range gulp {
 		gulp[i].fetched, gulp[i].due = now, now
 	}
-	if p.step < 0 {
-		return now
+	if p.step >= 0 {
+		gulp = p.readHops(gulp, wall)
 	}
-	delay := min(p.route.Scale(p.route.Chain.Steps[p.step].Delay), maxWait)
-	for i := range gulp {
-		if notBefore := header.NotBefore(gulp[i].rec.Headers); !notBefore.IsZero() {
-			gulp[i].due += min(max(notBefore.Sub(wall), -maxWait), delay)
-		}
+	if len(p.route.Interceptors) > 0 && p.src.Replay == nil { // a replay's filter has needed them already
+		p.intercept(gulp)
 	}
-	return now
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.phase > live {
+		return
+	}
+	in := &p.intake
+	p.now, in.received = max(p.now, now), now
+	if p.step >= 0 {
+		p.limitWaits(gulp)
+	}
+	for _, q := range gulp {
+		in.bytes += q.size
+		in.queued += q.size
+		in.queue.Push(q)
+	}
+	in.next = max(in.next, next)
+	p.passGap()
+	p.regulate()
+	p.schedule()
+	p.wakeAt(now + tick)
+}
+
+// Pass tells p that no record below next is left to receive: what remains there are transaction
+// markers, aborted records, or offsets that have left the log. The mark passes them in its turn.
+func (p *Partition) Pass(next int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.phase == live && next > p.intake.next {
+		p.intake.next = next
+		p.flush()
+	}
+}
+
+// Received reports whether any record has arrived.
+func (p *Partition) Received() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.intake.received > 0
+}
+
+// Position returns the offset from which p needs records, and whether it is asking for them.
+func (p *Partition) Position() (next int64, fetching bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.intake.next, !p.intake.paused
 }
 
 // regulate pauses the fetch while the partition holds its share of the budget, or as much as it

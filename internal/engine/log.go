@@ -21,6 +21,7 @@ const (
 	aboutRetry subject = iota
 	aboutDeadLetter
 	aboutPanic
+	aboutOtherGroup
 	aboutOddity
 	subjectCount
 )

@@ -54,6 +54,10 @@ type Partition struct {
 	publishing int  // publishes under way
 	failing    int  // of those, the ones that have failed once
 	publishErr error
+	commitErr  error // while it is set, no handler starts
+	fetchHold  Hold
+	fetchErr   error
+	startedAt  time.Duration // when a handler last started
 	backoffs   map[*backoff]struct{}
 	timed      map[*worker]struct{} // the workers whose handlers have a timeout
 	started    int64                // the highest offset given to a handler
@@ -62,12 +66,13 @@ type Partition struct {
 	// mark is what Session.MarkMessage is called with: the last record that the window passed.
 	mark     sarama.ConsumerMessage
 	unmarked bool
+	markedAt time.Duration
 	drops    offsets.List
 	metadata string // drops as encoded, unless stale
 	stale    bool
 }
 
-// Open returns the partition for a claim. The caller must call Run, and nothing runs before Start.
+// Open returns the partition for a claim. The caller must call Run or Stop, and nothing runs before Start.
 func (r *Route) Open(sess Session, claim Claim, src Controls) *Partition {
 	p := &Partition{
 		route: r, claim: claim, sess: sess, src: src, topic: claim.Topic(), id: claim.Partition(), step: -1, epoch: time.Now(),
@@ -83,6 +88,7 @@ func (r *Route) Open(sess Session, claim Claim, src Controls) *Partition {
 		ctx = telemetry.Detach(ctx)
 	}
 	p.ctx, p.cancel = context.WithCancel(ctx)
+	r.Budget.add(1)
 	return p
 }
 
@@ -92,21 +98,18 @@ func (p *Partition) Start(from offsets.Commit) {
 	defer p.mu.Unlock()
 	if p.phase == loading {
 		p.phase, p.mark.Offset, p.drops, p.stale = live, from.Offset-1, from.List, true
+		p.intake.next = max(p.intake.next, from.Offset)
 		p.schedule()
 	}
 }
 
-// Run takes in records until the claim ends, and returns when no handler of p's is running and
-// all that is settled has been marked.
+// Run receives the records of the claim until it ends, and then stops.
 func (p *Partition) Run() {
-	p.route.Budget.add(1)
-	defer p.route.Budget.add(-1)
-
-	p.receive()
+	p.Receive(p.claim.Messages())
 	if p.src.Replay != nil {
 		p.await(p.finished, p.sess.Context().Done())
 	}
-	p.stop()
+	p.Stop()
 }
 
 func (p *Partition) clock() time.Duration { return time.Since(p.epoch) }

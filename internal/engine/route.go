@@ -76,14 +76,16 @@ func (r Rules) Consumed() []string {
 // its retry topics share one.
 type Route struct {
 	Rules
-	Group   string
-	Lane    *pool.Lane
-	Budget  *Budget
-	Sender  Sender // may be nil if the chain publishes nothing
-	Scale   pace.Scale
-	Log     *Log
-	Tracer  *telemetry.Tracer  // may be nil
-	Metrics *telemetry.Metrics // may be nil
+	Group  string
+	Lane   *pool.Lane
+	Budget *Budget
+	Sender Sender // may be nil if the chain publishes nothing
+	Scale  pace.Scale
+	// Interceptors see each delivery once. What they change reaches the handler, and is never forwarded.
+	Interceptors []sarama.ConsumerInterceptor
+	Log          *Log
+	Tracer       *telemetry.Tracer  // may be nil
+	Metrics      *telemetry.Metrics // may be nil
 }
 
 // A Sender publishes hops and dead letters. Send must neither block nor call the request's owner.

@@ -137,10 +137,13 @@ func (s *scheduler) stopAfter(offset int64) {
 
 // runnable forms the next batch, and reports whether it, or a retry, lacks only a slot.
 func (p *Partition) runnable() bool {
-	if p.phase != live && p.phase != draining {
-		return false
-	}
-	return p.form() || p.scheduler.retries.Len() > 0
+	return p.mayStart() && (p.form() || p.scheduler.retries.Len() > 0)
+}
+
+// mayStart reports whether handlers may start. Work that cannot be committed would be done twice,
+// so a failing commit stops them, except in a drain, which only finishes what was begun.
+func (p *Partition) mayStart() bool {
+	return p.phase == live && p.commitErr == nil || p.phase == draining
 }
 
 // form fills the next batch, and reports whether it should go now.

@@ -5,20 +5,6 @@ import (
 	"time"
 )
 
-// A Hold is a reason why a partition is not moving freely.
-type Hold int
-
-// The holds, most telling first.
-const (
-	Free Hold = iota
-	Stuck
-	Paused
-	PublishFailing
-	Unavailable
-	BackingOff
-	NotDue
-)
-
 // Status is a snapshot of a partition.
 type Status struct {
 	Lag       int64
@@ -49,42 +35,43 @@ func (p *Partition) Status() Status {
 	if due == queue.Len() {
 		s.Lag += p.unfetched()
 	}
-	s.Held, s.Error = p.hold()
+	s.Held, s.Error = p.hold(due > 0)
 	if s.Held == Free && s.Lag == 0 && s.Waiting > 0 {
 		s.Held = NotDue
 	}
 	return s
 }
 
-// SetEnd tells p where its log ends, which its claim does not learn while it is not fetching.
+// SetEnd tells p where its log ends, which it does not learn from fetches that bring nothing.
 func (p *Partition) SetEnd(offset int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.intake.end = offset
+	in := &p.intake
+	p.now = p.clock()
+	if in.end <= in.next {
+		in.awaited = p.now
+	}
+	in.end = offset
+	if p.step >= 0 {
+		in.sightings.add(offset, p.now, p.delay())
+	}
 }
 
-// Fetching reports whether p is asking for records.
-func (p *Partition) Fetching() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return !p.intake.paused
-}
-
-// unfetched returns how many records have yet to arrive. If a partition asks and gets nothing,
-// the offsets that are left are transaction markers or aborted records.
+// unfetched returns how many records have yet to arrive.
 func (p *Partition) unfetched() int64 {
 	in := &p.intake
-	if in.next == 0 || p.src.End == nil {
+	if p.phase == loading || p.phase == closed || p.src.End == nil {
 		return 0
 	}
-	n := max(p.src.End(), in.end) - in.next
-	if !in.paused && (n == 1 || p.now-in.received > time.Second) {
-		return 0
+	n := p.src.End() - in.next
+	if n == 1 && !in.paused {
+		n = 0 // every transaction ends in a marker, and SetEnd soon tells if this is a record
 	}
-	return max(0, n)
+	return max(0, n, in.end-in.next)
 }
 
 // oldestAge counts from the record's timestamp on a main topic, and from when it came due on a retry topic.
+// Of a record that has not arrived, all that is known is how long it has been awaited.
 func (p *Partition) oldestAge() time.Duration {
 	var oldest entry
 	switch {
@@ -93,6 +80,8 @@ func (p *Partition) oldestAge() time.Duration {
 		oldest.Record, oldest.due, oldest.created = e.Record, e.due, e.created
 	case p.intake.queue.Len() > 0:
 		oldest.Record, oldest.due = p.intake.queue.At(0).rec, p.intake.queue.At(0).due
+	case p.intake.end > p.intake.next:
+		return p.now - max(p.intake.awaited, p.intake.received)
 	default:
 		return 0
 	}
@@ -103,31 +92,4 @@ func (p *Partition) oldestAge() time.Duration {
 		return p.now - oldest.due
 	}
 	return max(time.Since(time.UnixMilli(oldest.created)), p.now-oldest.due)
-}
-
-func (p *Partition) hold() (Hold, string) {
-	for w := range p.timed {
-		if w.stuck(p.now) {
-			return Stuck, ""
-		}
-	}
-	if p.defiant {
-		return Stuck, ""
-	}
-	switch lane := p.route.Lane.State(); {
-	case lane.Paused:
-		return Paused, ""
-	case p.failing > 0:
-		return PublishFailing, p.publishErr.Error()
-	case lane.Unavailable:
-		return Unavailable, lane.Cause
-	}
-	hold, cause := Free, ""
-	for b := range p.backoffs {
-		if b.unavailable {
-			return Unavailable, b.cause
-		}
-		hold, cause = BackingOff, b.cause
-	}
-	return hold, cause
 }

@@ -20,9 +20,10 @@ type Stop struct {
 // slowHandler is how long a canceled handler may take to return before the log says so.
 const slowHandler = 5 * time.Second
 
-// stop ends the partition in three acts: no more is taken in, handlers are canceled, and what
-// they achieved is recorded. It never walks away from a running handler.
-func (p *Partition) stop() {
+// Stop ends the partition in three acts: no more is taken in, handlers are canceled, and what
+// they achieved is recorded. It returns when no handler is running and all that is settled is marked.
+func (p *Partition) Stop() {
+	defer p.route.Budget.add(-1)
 	if p.src.Stop.Drain != nil {
 		ctx, cancel := p.src.Stop.Drain()
 		if ctx.Err() == nil {
@@ -76,9 +77,6 @@ func (p *Partition) close() {
 	p.phase = closed
 	p.alarm.timer.Stop()
 	p.route.Lane.Withdraw(p)
-	if p.intake.paused {
-		p.src.Fetch(true) // sarama would remember the pause for the partition's next claim
-	}
 	for i := range p.window.entries.Len() {
 		e := *p.window.entries.At(i)
 		if e.trail == nil {
@@ -91,5 +89,5 @@ func (p *Partition) close() {
 		e.trail.end(outcome)
 		p.route.Metrics.Processed(outcome, 1)
 	}
-	p.intake = intake{}
+	p.intake = intake{next: p.intake.next, paused: true}
 }

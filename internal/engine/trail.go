@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/IBM/sarama"
 
@@ -46,21 +45,6 @@ func (t *trail) end(outcome telemetry.Outcome) {
 	}
 	t.span.Position(t.position.Step, t.attempts)
 	t.span.EndProcess(outcome, t.fault)
-}
-
-// readMeta reads the history of a record on a retry topic.
-func (p *Partition) readMeta(e *entry) {
-	if e.Meta != nil {
-		return
-	}
-	e.Meta = new(p.route.HopMeta(e.Record))
-	if e.Meta.Group == p.route.Group {
-		return
-	}
-	if log := p.route.Log.rationed(aboutOddity); log != nil {
-		log.LogAttrs(p.ctx, slog.LevelWarn, "retry topic is shared with another group; each runs the other's retries",
-			append(coordinates(p.topic, p.id, e.offset), slog.String("other_group", e.Meta.Group))...)
-	}
 }
 
 // HopMeta returns the history of a record on one of the route's retry topics. The topic decides

@@ -167,7 +167,7 @@ func (p *Partition) apply(batch []*entry, verdicts []verdict) {
 			p.settle(e, v.outcome)
 		case v.forward != nil:
 			// It is queued before its key is released, so a key's hops stay in order.
-			e.state, e.created, e.Record = publishing, e.Record.Timestamp.UnixMilli(), nil
+			e.state, e.created, e.Record, e.stored = publishing, e.Record.Timestamp.UnixMilli(), nil, nil
 			e.size += forwardSize
 			p.intake.bytes += forwardSize
 			p.publishing++

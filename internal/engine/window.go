@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/fifo"
 	"github.com/shunt/shunt/internal/offsets"
@@ -22,8 +25,9 @@ const (
 // An entry is a record in the window.
 type entry struct {
 	Delivery
-	trail *trail    // nil until there is something to remember
-	key   *keyQueue // under ByKey, while it holds or awaits its key
+	stored *sarama.ConsumerMessage // Record as it is in the log, if interceptors have seen it
+	trail  *trail                  // nil until there is something to remember
+	key    *keyQueue               // under ByKey, while it holds or awaits its key
 
 	offset  int64
 	size    int64
@@ -38,10 +42,13 @@ type entry struct {
 // Zeroing all of e would cost write barriers for pointers that are nil already.
 func (e *entry) forget() {
 	e.Record, e.created, e.owned = nil, 0, false
-	if e.trail != nil || e.Meta != nil {
-		e.trail, e.Meta = nil, nil
+	if e.trail != nil || e.Meta != nil || e.stored != nil {
+		e.trail, e.Meta, e.stored = nil, nil, nil
 	}
 }
+
+// original returns the record as it is in the log.
+func (e *entry) original() *sarama.ConsumerMessage { return cmp.Or(e.stored, e.Record) }
 
 // A window turns records that settle in any order into an offset that is safe to mark.
 type window struct {
@@ -62,12 +69,15 @@ func (w *window) push(q queued) *entry {
 	e := w.spare[len(w.spare)-1]
 	w.spare = w.spare[:len(w.spare)-1]
 	e.Record, e.offset, e.size, e.fetched, e.due = q.rec, q.rec.Offset, q.size, q.fetched, q.due
+	if q.stored != nil {
+		e.stored = q.stored
+	}
 	w.entries.Push(e)
 	return e
 }
 
 // settle records the outcome of e, which must not be used afterwards, and moves the window's
-// front past all that is settled. Nothing else moves the mark.
+// front past all that is settled.
 func (p *Partition) settle(e *entry, outcome telemetry.Outcome) {
 	if outcome == telemetry.Success {
 		p.successes++
@@ -104,6 +114,7 @@ func (p *Partition) settle(e *entry, outcome telemetry.Outcome) {
 func (p *Partition) flush() {
 	p.route.Metrics.Processed(telemetry.Success, p.successes)
 	p.successes = 0
+	p.passGap()
 	if !p.unmarked {
 		return
 	}
@@ -111,7 +122,22 @@ func (p *Partition) flush() {
 		p.metadata, p.stale = p.drops.Encode(p.route.Budget.metadataLimit()), false
 	}
 	p.sess.MarkMessage(&p.mark, p.metadata)
-	p.unmarked = false
+	p.unmarked, p.markedAt = false, p.clock()
+}
+
+// passGap moves the mark of an empty window up to the next record, over offsets that have none to deliver.
+func (p *Partition) passGap() {
+	in := &p.intake
+	if p.phase == loading || p.window.entries.Len() > 0 {
+		return
+	}
+	next := in.next
+	if in.queue.Len() > 0 {
+		next = in.queue.At(0).rec.Offset
+	}
+	if next-1 > p.mark.Offset {
+		p.mark.Offset, p.unmarked = next-1, true
+	}
 }
 
 // Drops returns the list of drops as of the mark.

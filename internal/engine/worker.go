@@ -73,7 +73,7 @@ func (p *Partition) Work(probe bool) {
 // take makes the next batch w's, if one may run.
 func (w *worker) take() bool {
 	p, s := w.p, &w.p.scheduler
-	if p.phase != live && p.phase != draining || p.route.Lane.Holds(w.probe) {
+	if !p.mayStart() || p.route.Lane.Holds(w.probe) {
 		return false
 	}
 	// Retries are older and go first, but a probe prefers a message that has not been tried,
@@ -106,6 +106,7 @@ func (w *worker) take() bool {
 		p.regulate()
 	}
 	p.tickSoon()
+	p.startedAt = p.now
 	return true
 }
 
@@ -114,7 +115,9 @@ func (w *worker) call() error {
 	p, r := w.p, w.p.route
 	if p.step >= 0 {
 		for _, e := range w.batch {
-			p.readMeta(e)
+			if e.Meta == nil {
+				e.Meta = new(r.HopMeta(e.original()))
+			}
 		}
 	} else if p.src.Replay != nil {
 		w.metas = slices.Grow(w.metas[:0], len(w.batch))[:len(w.batch)]

@@ -3,110 +3,101 @@ package group
 import (
 	"context"
 	"errors"
-	"math"
-	"time"
+	"fmt"
 
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/telemetry"
 )
 
-// handler is a member as sarama calls it.
-type handler struct{ *Member }
+// A claim is a member's work on one log of one partition. It ends when the partition is taken away,
+// or when its log is replaced: by that of a new topic, or by one that is shorter.
+type claim struct {
+	id   cluster.Partition
+	sess sarama.ConsumerGroupSession
+	ctx  context.Context
+	end  context.CancelCauseFunc
 
-func (m handler) Setup(sess sarama.ConsumerGroupSession) error {
-	if err := m.commitStarts(sess); err != nil {
-		return err
-	}
-	m.setID(sess.MemberID())
-	m.Log.Info("joined the group", "group", m.Group, "member", sess.MemberID())
-	return nil
+	engine *engine.Partition
+	marks  marks
+	stream stream
 }
 
-func (m handler) Cleanup(sess sarama.ConsumerGroupSession) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.cause = context.Cause(sess.Context())
-	return nil
+// Context makes a claim the engine's session.
+func (c *claim) Context() context.Context { return c.ctx }
+
+// MarkMessage makes a claim the engine's session.
+func (c *claim) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
+	c.marks.set(cluster.Commit{Offset: msg.Offset + 1, Metadata: metadata})
 }
 
-func (m handler) ConsumeClaim(sess sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	id := cluster.Partition{Topic: claim.Topic(), ID: claim.Partition()}
-	only := map[string][]int32{id.Topic: {id.ID}}
-	p := m.Open(session{sess}, claim, engine.Controls{
-		End: claim.HighWaterMarkOffset,
-		Fetch: func(on bool) {
-			if on {
-				m.group.Resume(only)
-			} else {
-				m.group.Pause(only)
-			}
-		},
+// serve runs one claim, from the group's commit or else from the start of the log, and returns why it ended.
+func (ms *membership) serve(sess sarama.ConsumerGroupSession, owned sarama.ConsumerGroupClaim, fromStart bool) error {
+	c := &claim{id: cluster.Partition{Topic: owned.Topic(), ID: owned.Partition()}, sess: sess}
+	c.ctx, c.end = context.WithCancelCause(sess.Context())
+	c.engine = ms.Open(c, owned, engine.Controls{
+		End:   c.stream.end,
+		Fetch: c.stream.setFetching,
 		Stop: engine.Stop{
-			Drain:     func() (context.Context, context.CancelFunc) { return m.drainTerm(sess.Context()) },
-			Publishes: m.publishTerm,
+			Drain:     func() (context.Context, context.CancelFunc) { return ms.drainTerm(sess.Context(), ms.conn.ctx) },
+			Publishes: ms.publishTerm,
 		},
 	})
+	ms.list(c)
+	defer ms.unlist(c)
 
+	ms.readers.Go((&reader{membership: ms, claim: c, fromStart: fromStart}).run)
+	select {
+	case <-owned.Messages():
+		c.end(nil)
+	case <-c.ctx.Done():
+	}
+
+	cause := context.Cause(c.ctx)
+	if errors.Is(cause, cluster.ErrRecreated) {
+		ms.reportRecreated(c)
+	} else if errors.Is(cause, errReappeared) {
+		ms.Log.Warn("topic is back; reading it from the group's commit, or from its start if that was deleted with it",
+			"topic", c.id.Topic, "partition", c.id.ID)
+	}
+	c.engine.Stop()
+	ms.handOver(c)
+	return cause
+}
+
+func (m *Member) list(c *claim) {
 	m.mu.Lock()
-	m.claims[id] = p
-	m.mu.Unlock()
-	defer func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.claims, id)
-	}()
-
-	ctx, cancel := context.WithCancel(m.ctx)
-	defer cancel()
-	// sarama starts at the oldest offset, and says so with a negative one, if it has no commit within the log.
-	end := int64(math.MaxInt64)
-	if claim.InitialOffset() < 0 {
-		end = claim.HighWaterMarkOffset()
-	}
-	m.chores.Go(func() { m.load(ctx, id, end, p) })
-	p.Run()
-	return nil
+	defer m.mu.Unlock()
+	m.claims[c.id] = c
 }
 
-// A session's marks take effect even where they do not move sarama's offset forward: at the same
-// offset when drops were shed, and at a lower one when the log was cut short of the last commit.
-type session struct{ sarama.ConsumerGroupSession }
-
-func (s session) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
-	s.ConsumerGroupSession.MarkMessage(msg, metadata)
-	s.ResetOffset(msg.Topic, msg.Partition, msg.Offset+1, metadata)
+func (m *Member) unlist(c *claim) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.claims, c.id)
 }
 
-// drainTerm ends when handlers must be canceled. It leaves a third of the rebalance timeout for
-// the rest of the handover, and nothing if the partition may already be another member's.
-func (m *Member) drainTerm(sess context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(m.Hurry, min(m.Drain, m.Config.Consumer.Group.Rebalance.Timeout*2/3))
-	cancelIfLost := func() {
-		cause := context.Cause(sess)
-		if errors.Is(cause, context.Canceled) && m.ctx.Err() != nil {
-			cause = context.Cause(m.ctx) // sarama saw m.ctx end, and canceled the session before the cause reached it
-		}
-		if cause != nil && !rebalance(cause) && !errors.Is(cause, errLeaving) && !errors.Is(cause, sarama.ErrSessionConsumeClaimExited) {
-			cancel()
-		}
-	}
-	cancelIfLost()
-	stop := context.AfterFunc(sess, cancelIfLost)
-	stopWire := context.AfterFunc(m.wire, cancel) // the session may have ended for another cause before
-	return ctx, func() { stop(); stopWire(); cancel() }
+func (m *Member) reportRecreated(c *claim) {
+	s := c.engine.Status()
+	unsettled := max(s.Lag, int64(s.Running+s.Waiting))
+	m.Missed(c.id.Topic, telemetry.Recreated, unsettled)
+	m.Log.Warn("topic was deleted and created again; reading the new one from its start",
+		"topic", c.id.Topic, "partition", c.id.ID, "count", unsettled, "drops", s.Drops)
 }
 
-// publishTerm ends when publishes under way are no longer worth waiting for: soon if other
-// members wait for the partition, and in a shutdown only once it has to hurry.
-func (m *Member) publishTerm() (context.Context, context.CancelFunc) {
-	if errors.Is(context.Cause(m.ctx), errLeaving) && m.Hurry.Err() == nil {
-		return context.WithCancel(m.Hurry)
+// handOver commits the last mark of a claim that has stopped.
+func (ms *membership) handOver(c *claim) {
+	err := ms.commits.flush(ms.conn.ctx, c, ms.commitTerm(), ms.Awaited)
+	if err == nil {
+		return
 	}
-	brief := min(3*time.Second, m.Config.Consumer.Group.Rebalance.Timeout/6)
-	if m.Hurry.Err() != nil {
-		brief = 100 * time.Millisecond
+	ms.Log.Warn("could not commit a partition's last mark; its next owner repeats what was handled since the commit before",
+		"topic", c.id.Topic, "partition", c.id.ID, "error", err)
+	if ms.leaving() {
+		ms.mu.Lock()
+		defer ms.mu.Unlock()
+		ms.uncommitted = fmt.Errorf("%w: %s: %w", ErrUncommitted, c.id, err)
 	}
-	return context.WithTimeout(context.Background(), brief)
 }

@@ -6,17 +6,16 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// config returns the settings of the group's client. With eager set, a member that negotiates
+// config returns the settings of a membership's clients. With eager set, a member that negotiates
 // offers a strategy that plain sarama consumers share.
 func (m *Member) config(eager bool) *sarama.Config {
 	cfg := *m.Config
 	consumer, rebalance := &cfg.Consumer, &cfg.Consumer.Group.Rebalance
 
-	// chooseStarts deals with OffsetNewest. To sarama it would also mean skipping the records
-	// of a retry partition, of a new partition, and of one whose commit retention has overtaken.
-	consumer.Offsets.Initial = sarama.OffsetOldest
+	consumer.Interceptors = nil // the engine applies them, as it must keep the stored bytes
+	consumer.Retry.Max = 0
 	consumer.Fetch.Default = min(consumer.Fetch.Default, m.Budget.FetchSize(len(m.Partitions)))
-	// sarama fetches again only when the last answer is all in the claims' channels.
+	// sarama fetches again only when the last answer is all in the partitions' channels.
 	if cfg.ChannelBufferSize == sarama.NewConfig().ChannelBufferSize {
 		cfg.ChannelBufferSize = min(max(cfg.ChannelBufferSize, int(consumer.Fetch.Default)/128), 8192)
 	}

@@ -1,9 +1,10 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
+	"math"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -11,20 +12,19 @@ import (
 	"github.com/shunt/shunt/internal/cluster"
 )
 
-// A connection is the client that sarama's group works through. It talks to the coordinator apart
-// from everything else, so that polls delay no heartbeat or commit, and so that only the
-// coordinator gets the long timeout that a join needs.
+// A connection is the clients of one membership. The coordinator has its own, so that polls delay
+// no heartbeat, and so that only it gets the long timeout that a join needs.
 type connection struct {
-	*cluster.Client
+	ctx          context.Context // ends when the connections are cut
+	data         *cluster.Client
 	coordination *cluster.Client
-	refreshes    *sync.WaitGroup // that their callers stopped waiting for
 }
 
 // connect returns a connection that is cut when ctx ends.
-func connect(ctx context.Context, brokers []string, cfg *sarama.Config) (connection, error) {
+func connect(ctx context.Context, brokers []string, cfg *sarama.Config) (*connection, error) {
 	data, err := cluster.Open(ctx, brokers, cfg)
 	if err != nil {
-		return connection{}, err
+		return nil, err
 	}
 	patient := *cfg
 	patient.Metadata.RefreshFrequency = 0
@@ -32,85 +32,97 @@ func connect(ctx context.Context, brokers []string, cfg *sarama.Config) (connect
 	patient.Net.ReadTimeout = max(cfg.Net.ReadTimeout, cfg.Consumer.Group.Rebalance.Timeout+5*time.Second)
 	coordination, err := cluster.Open(ctx, brokers, &patient)
 	if err != nil {
-		return connection{}, errors.Join(err, data.Close())
+		return nil, errors.Join(err, data.Close())
 	}
-	return connection{data, coordination, new(sync.WaitGroup)}, nil
+	return &connection{ctx, data, coordination}, nil
 }
 
-func (c connection) Coordinator(group string) (*sarama.Broker, error) {
-	return c.coordination.Coordinator(group)
-}
+func (c *connection) Close() error { return errors.Join(c.coordination.Close(), c.data.Close()) }
 
-func (c connection) RefreshCoordinator(group string) error {
-	return c.coordination.RefreshCoordinator(group)
-}
-
-// RefreshMetadata overlooks partitions that have no leader. sarama would not join the group, or
-// follow any new leader of their topics, until they had one; their own claims wait for that.
-func (c connection) RefreshMetadata(topics ...string) error {
-	err := c.Client.RefreshMetadata(topics...)
-	if errors.Is(err, sarama.ErrLeaderNotAvailable) && !cluster.Denied(err) && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+// refresh overlooks topics that are missing and partitions that have no leader. sarama would not
+// join the group, or follow any new leader of such a topic, until they were back.
+func (c *connection) refresh(topics ...string) error {
+	err := c.data.RefreshMetadata(topics...)
+	if !cluster.Denied(err) && (errors.Is(err, sarama.ErrLeaderNotAvailable) || errors.Is(err, sarama.ErrUnknownTopicOrPartition)) {
 		return nil
 	}
 	return err
 }
 
-// leaderWait is how long a claim waits for news of its leader. The end of the claim cannot interrupt that.
-const leaderWait = 250 * time.Millisecond
-
-// PartitionNotReadable is what such a claim polls. sarama would answer from old metadata.
-func (c connection) PartitionNotReadable(topic string, partition int32) bool {
-	if c.Client.PartitionNotReadable(topic, partition) {
-		waiting, done := context.WithTimeout(context.Background(), leaderWait)
-		c.refreshes.Go(func() {
-			defer done()
-			_ = c.RefreshMetadata(topic)
-		})
-		<-waiting.Done()
-	}
-	return c.Client.PartitionNotReadable(topic, partition)
+// A fetchClient is the client of the sarama consumer that brings a member's records.
+type fetchClient struct {
+	sarama.Client
+	conn   *connection
+	topics *topicWatch
 }
 
-func (c connection) Close() error {
-	defer c.refreshes.Wait()
-	return errors.Join(c.coordination.Close(), c.Client.Close())
+// RefreshMetadata is called whenever a partition's fetches start again, which they would do at the
+// old offset even in a topic that was created anew.
+func (c fetchClient) RefreshMetadata(topics ...string) error {
+	err := c.conn.refresh(topics...)
+	c.topics.refresh(c.conn.ctx)
+	for _, topic := range topics {
+		err = cmp.Or(err, c.topics.get(topic).err)
+	}
+	return err
 }
 
-// errSilent is the cause of a membership that the member gave up.
-var errSilent = errors.New("the group's coordinator has not answered for a whole session timeout")
-
-// watchCoordinator returns errSilent once the member must assume that it was evicted, or nil when
-// ctx ends. sarama would wait out several read timeouts, with handlers running beside the new owners.
-func (m *Member) watchCoordinator(ctx context.Context, c connection) error {
-	group := m.Config.Consumer.Group
-	silent := func() bool { return c.coordination.Silence() > group.Session.Timeout }
-	ticker := time.NewTicker(group.Heartbeat.Interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			if silent() && !m.rebalancing(ctx) && silent() {
-				return errSilent
-			}
-		case <-ctx.Done():
-			return nil
-		}
-	}
+// A groupClient is the client of sarama's consumer group, which it leaves only the membership to do.
+// A claim of that group cannot seek, and ends every other claim if its offset is out of range or its
+// leader is away. So its claims are given a broker that is never dialed: they bring no record, and
+// their channels close exactly when their partitions are taken away.
+type groupClient struct {
+	sarama.Client
+	conn    *connection
+	topics  *topicWatch
+	config  *sarama.Config
+	nowhere *sarama.Broker
 }
 
-// rebalancing asks, on a new connection, whether the coordinator is silent because it holds the member's join.
-func (m *Member) rebalancing(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, max(m.Config.Consumer.Group.Session.Timeout/2, 2*time.Second))
-	defer cancel()
-	client, err := cluster.Open(ctx, m.Brokers, m.Config)
-	if err != nil {
-		return false
+func newGroupClient(conn *connection, topics *topicWatch) groupClient {
+	cfg := *conn.data.Config()
+	cfg.Consumer.Offsets.AutoCommit.Enable = false
+	cfg.Consumer.Return.Errors = false // what matters ends the session, and is its cause
+	cfg.Consumer.Retry.Backoff, cfg.Consumer.Retry.BackoffFunc = math.MaxInt64, nil
+	cfg.ChannelBufferSize = 0
+	return groupClient{conn.data, conn, topics, &cfg, sarama.NewBroker("")}
+}
+
+func (c groupClient) Config() *sarama.Config { return c.config }
+
+func (c groupClient) Coordinator(group string) (*sarama.Broker, error) {
+	return c.conn.coordination.Coordinator(group)
+}
+
+func (c groupClient) RefreshCoordinator(group string) error {
+	return c.conn.coordination.RefreshCoordinator(group)
+}
+
+func (c groupClient) RefreshMetadata(topics ...string) error { return c.conn.refresh(topics...) }
+
+// Partitions keeps those of a deleted topic assigned, so that they show as held and cause no rebalance.
+func (c groupClient) Partitions(topic string) ([]int32, error) {
+	partitions, err := c.Client.Partitions(topic)
+	known := c.topics.get(topic).leaders
+	if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || len(known) == 0 {
+		return partitions, err
 	}
-	defer client.Close()
-	admin, err := client.Admin()
-	if err != nil {
-		return false
+	for id := range known {
+		partitions = append(partitions, int32(id))
 	}
-	groups, err := admin.DescribeConsumerGroups([]string{m.Group})
-	return err == nil && len(groups) == 1 && (groups[0].State == "PreparingRebalance" || groups[0].State == "CompletingRebalance")
+	return partitions, nil
+}
+
+func (groupClient) PartitionNotReadable(string, int32) bool { return false }
+
+// GetOffset puts every commit within range.
+func (groupClient) GetOffset(_ string, _ int32, at int64) (int64, error) {
+	if at == sarama.OffsetOldest {
+		return 0, nil
+	}
+	return math.MaxInt64, nil
+}
+
+func (c groupClient) LeaderAndEpoch(string, int32) (*sarama.Broker, int32, error) {
+	return c.nowhere, -1, nil
 }

@@ -1,4 +1,5 @@
-// Package group keeps a router in its consumer group, and gives each claim to the engine.
+// Package group keeps a router in its consumer group. For each partition that the group gives it,
+// it feeds the engine with records, commits the engine's marks, and watches that both go on.
 package group
 
 import (
@@ -17,7 +18,12 @@ import (
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/pace"
+	"github.com/shunt/shunt/internal/telemetry"
 )
+
+// watchInterval is how often a member looks at its topics, its assignment and its quiet partitions.
+const watchInterval = time.Second
 
 // Options configure a member.
 type Options struct {
@@ -36,179 +42,143 @@ type Options struct {
 	Drain time.Duration
 	// Hurry ends when a shutdown may take no longer.
 	Hurry context.Context
+	// Awaited reports whether a shutdown has a deadline that has not come yet.
+	Awaited func() bool
 	// Open makes the engine's partition for a claim.
 	Open func(engine.Session, engine.Claim, engine.Controls) *engine.Partition
+	// Missed counts offsets of a topic that left its log from under the group.
+	Missed func(topic string, why telemetry.Loss, offsets int64)
 }
 
-// A Member is one router's membership of a group.
+// A Member is one router's place in a group, through any number of memberships.
 type Member struct {
 	Options
-	admin  *cluster.Client // on connections of its own, as polls and joins hold up the group's
-	starts map[cluster.Partition]cluster.Commit
+	admin   *cluster.Client // on connections of its own, as polls and joins hold up a membership's
+	names   []string        // of the topics to consume, sorted
+	starts  map[cluster.Partition]cluster.Commit
+	topics  *topicWatch
+	commits *committer
+	loader  *loader
 
 	// Set by Run, before any claim.
-	ctx    context.Context // ends when the member is to leave
-	fail   context.CancelCauseFunc
-	group  sarama.ConsumerGroup
-	wire   context.Context // ends when the group's connections are cut
-	chores sync.WaitGroup
+	ctx     context.Context // ends when the member is to leave
+	fail    context.CancelCauseFunc
+	lasting context.Context // ends after the last commit
 
-	mu     sync.Mutex
-	id     string // empty while not in the group
-	cause  error  // that ended the last session
-	claims map[cluster.Partition]*engine.Partition
+	mu          sync.Mutex
+	session     sarama.ConsumerGroupSession // the latest; nil while not in the group
+	firstJoined time.Time
+	claims      map[cluster.Partition]*claim
+	uncommitted error // why a shutdown left marks behind
 }
 
 // New returns a member that has not joined yet. Run closes the admin.
 func New(ctx context.Context, admin *cluster.Client, opts Options) (*Member, error) {
-	m := &Member{Options: opts, admin: admin, claims: map[cluster.Partition]*engine.Partition{}}
+	m := &Member{Options: opts, admin: admin, names: slices.Sorted(maps.Keys(opts.Owners)), claims: map[cluster.Partition]*claim{}}
+	m.topics = newTopicWatch(admin, m.Group, m.names, m.Log)
+	m.commits, m.loader = newCommitter(m), newLoader(m)
 	return m, m.chooseStarts(ctx)
 }
 
 // errLeaving is the cause of a session that ends because the member shuts down.
 var errLeaving = errors.New("member is shutting down")
 
+// ErrUncommitted is the error of a Run that ended as it was asked to, but could not commit.
+var ErrUncommitted = errors.New("the last commit failed, so handled messages will be delivered again")
+
 // Run takes part in the group until ctx ends, and then lets go of its partitions, commits and
-// leaves. It returns an error only for what retrying cannot cure.
+// leaves. Its error is ErrUncommitted, or one that retrying cannot cure.
 func (m *Member) Run(ctx context.Context) error {
 	m.ctx, m.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer m.fail(nil)
 	defer context.AfterFunc(ctx, func() { m.fail(errLeaving) })()
-	m.chores.Go(m.keepUp)
 
-	var err error
-	for eager, tries := false, 1; err == nil && m.ctx.Err() == nil; tries++ {
+	var stop context.CancelFunc
+	m.lasting, stop = context.WithCancel(context.Background())
+	var chores sync.WaitGroup
+	chores.Go(func() { m.topics.run(m.lasting, watchInterval) })
+	chores.Go(func() { m.commits.run(m.lasting, m.Config.Consumer.Offsets.AutoCommit.Interval) })
+	chores.Go(func() { m.loader.run(m.lasting, time.Hour) })
+	chores.Go(func() { m.survey(m.lasting) })
+	chores.Go(func() { pace.Every(m.ctx, watchInterval, newAuditor(m).audit) })
+	chores.Go(func() { pace.Every(m.ctx, shedInterval, m.shed) })
+
+	m.fail(m.stayIn())
+	stop()
+	_ = m.admin.Close() // interrupts the chores
+	chores.Wait()
+
+	err := context.Cause(m.ctx)
+	if m.leaving() {
+		err = m.uncommitted // no claim is left to change it
+	}
+	if err != nil {
+		return fmt.Errorf("group %q: %w", m.Group, err)
+	}
+	return nil
+}
+
+// stayIn runs one membership after another, until the member is to leave or joining is hopeless.
+func (m *Member) stayIn() error {
+	for eager, tries := false, 1; m.ctx.Err() == nil; tries++ {
 		var unresolved *net.DNSError
-		switch err = m.participate(m.config(eager)); {
+		switch err := m.participate(m.config(eager)); {
 		case errors.Is(err, sarama.ErrInconsistentGroupProtocol) && m.Negotiate && !eager:
 			m.Log.Warn("the group's members refuse cooperative rebalancing; joining it eagerly", "group", m.Group)
-			eager, err = true, nil
+			eager = true
 		case errors.Is(err, errSilent), errors.As(err, &unresolved):
 			m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", err)
 			if unresolved != nil {
 				chain.Reconnect.Sleep(m.ctx, tries)
 			}
-			err = nil
+		default:
+			return err
 		}
 	}
-	m.fail(err)
-	_ = m.admin.Close() // interrupts the chores
-	m.chores.Wait()
-	if err = context.Cause(m.ctx); errors.Is(err, errLeaving) {
-		return nil
-	}
-	return fmt.Errorf("group %q: %w", m.Group, err)
-}
-
-// participate is one membership, on connections of its own.
-func (m *Member) participate(cfg *sarama.Config) error {
-	wire, cut := context.WithCancel(context.Background())
-	defer cut()
-	m.wire = wire
-	client, err := connect(wire, m.Brokers, cfg)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if m.group, err = sarama.NewConsumerGroupFromClient(m.Group, client); err != nil {
-		return err
-	}
-	ctx, giveUp := context.WithCancelCause(m.ctx)
-	defer giveUp(nil)
-
-	var wg sync.WaitGroup
-	wg.Go(m.watchErrors) // ends when Close closes the channel
-	wg.Go(func() {
-		if err := m.watchCoordinator(wire, client); err != nil {
-			m.setID("")
-			giveUp(err)
-			cut()
-		}
-	})
-	err = m.rejoin(ctx, client)
-	if err := m.group.Close(); err != nil && wire.Err() == nil {
-		m.Log.Warn("could not leave the group cleanly", "group", m.Group, "error", err)
-	}
-	m.setID("")
-	cut()
-	wg.Wait()
-	return err
-}
-
-// rejoin runs one session after another, until ctx ends or joining is hopeless.
-func (m *Member) rejoin(ctx context.Context, client connection) error {
-	for failures := 0; ctx.Err() == nil; {
-		began := time.Now()
-		err := m.session(ctx)
-		if err == nil || ctx.Err() != nil {
-			failures = 0
-			continue
-		}
-		if fatal(err) {
-			return client.Explain(err)
-		}
-		if time.Since(began) > m.Config.Consumer.Group.Session.Timeout {
-			failures = 0
-		}
-		failures++
-		m.setID("")
-		m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", client.Explain(err))
-		if chain.Reconnect.Sleep(ctx, failures) {
-			// sarama would go on asking a coordinator that is down.
-			_ = client.RefreshCoordinator(m.Group)
-		}
-	}
-	return context.Cause(ctx)
-}
-
-// session joins and consumes. It returns nil if the session ended in an ordinary rebalance.
-func (m *Member) session(ctx context.Context) error {
-	if err := m.group.Consume(ctx, slices.Sorted(maps.Keys(m.Owners)), handler{m}); err != nil {
-		return err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if rebalance(m.cause) {
-		return nil
-	}
-	return m.cause
-}
-
-func (m *Member) watchErrors() {
-	var last time.Time
-	for err := range m.group.Errors() {
-		if fatal(err) {
-			m.fail(err)
-		} else if time.Since(last) > time.Second { // one broken connection is an error for each of its partitions
-			last = time.Now()
-			m.Log.Warn("consumer error", "group", m.Group, "error", err)
-		}
-	}
+	return nil
 }
 
 // Fail makes Run leave the group and return err. It must be called only while claims are being served.
 func (m *Member) Fail(err error) { m.fail(err) }
 
-func fatal(err error) bool {
-	return cluster.Denied(err) || errors.Is(err, sarama.ErrFencedInstancedId) ||
-		errors.Is(err, sarama.ErrInconsistentGroupProtocol) || errors.Is(err, sarama.ErrInvalidSessionTimeout) ||
-		errors.Is(err, sarama.ErrInvalidGroupId)
+func (m *Member) leaving() bool { return errors.Is(context.Cause(m.ctx), errLeaving) }
+
+func (m *Member) identity(sess sarama.ConsumerGroupSession) cluster.Member {
+	return cluster.Member{ID: sess.MemberID(), Generation: sess.GenerationID(), InstanceID: m.Config.Consumer.Group.InstanceId}
 }
 
-// rebalance reports whether a session ended for cause in the ordinary course of things.
-func rebalance(cause error) bool {
-	return errors.Is(cause, sarama.ErrRebalanceInProgress) || errors.Is(cause, sarama.ErrSessionPartitionCountChanged)
-}
-
-func (m *Member) setID(id string) {
+func (m *Member) setSession(sess sarama.ConsumerGroupSession) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.id = id
+	m.session = sess
+	if sess != nil && m.firstJoined.IsZero() {
+		m.firstJoined = time.Now()
+	}
 }
 
-// Snapshot returns the member's id, which is empty while it is not in the group, and its claims.
-func (m *Member) Snapshot() (id string, claims map[cluster.Partition]*engine.Partition) {
+// joinedAt returns when the member first joined, or the zero time.
+func (m *Member) joinedAt() time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.id, maps.Clone(m.claims)
+	return m.firstJoined
+}
+
+// current returns the member's session, which is nil while it is not in the group, and its claims.
+func (m *Member) current() (sarama.ConsumerGroupSession, []*claim) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.session, slices.Collect(maps.Values(m.claims))
+}
+
+// Snapshot returns the member's id, which is empty while it is not in the group, and its partitions.
+func (m *Member) Snapshot() (id string, partitions map[cluster.Partition]*engine.Partition) {
+	sess, claims := m.current()
+	if sess != nil {
+		id = sess.MemberID()
+	}
+	partitions = make(map[cluster.Partition]*engine.Partition, len(claims))
+	for _, c := range claims {
+		partitions[c.id] = c.engine
+	}
+	return id, partitions
 }

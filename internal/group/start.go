@@ -51,16 +51,11 @@ func (m *Member) commitStarts(sess sarama.ConsumerGroupSession) error {
 	missing := map[cluster.Partition]cluster.Commit{}
 	for p, start := range m.starts {
 		if _, ok := commits[p]; !ok {
-			missing[p], commits[p] = start, start
+			missing[p] = start
 		}
 	}
-	by := cluster.Member{ID: sess.MemberID(), Generation: sess.GenerationID(), InstanceID: m.Config.Consumer.Group.InstanceId}
-	if err := m.admin.Commit(m.Group, by, missing); err != nil {
+	if err := m.admin.Commit(m.Group, m.identity(sess), missing); err != nil {
 		return err
-	}
-	// The session read its offsets before these commits.
-	for p := range m.starts {
-		sess.MarkOffset(p.Topic, p.ID, commits[p].Offset, commits[p].Metadata)
 	}
 	m.starts = nil
 	return nil

@@ -56,19 +56,30 @@ func NotBefore(headers []*sarama.RecordHeader) (t time.Time) {
 	return t
 }
 
+// OtherGroup returns the group that headers name, or "" if that is groupID or they name none.
+func OtherGroup(headers []*sarama.RecordHeader, groupID string) string {
+	named := groupID
+	for _, h := range headers {
+		if string(h.Key) == prefix+group {
+			readName(&named, h.Value)
+		}
+	}
+	if named == groupID {
+		return ""
+	}
+	return named
+}
+
 // BelongsTo reports whether headers are those of a dead letter of the given topic and group.
 // One that names no group belongs to every group.
 func BelongsTo(headers []*sarama.RecordHeader, topic, groupID string) bool {
-	ofTopic, ofGroup := false, true
+	ofTopic := false
 	for _, h := range headers {
-		switch key := string(h.Key); {
-		case key == prefix+originalTopic && validName(h.Value):
+		if string(h.Key) == prefix+originalTopic && validName(h.Value) {
 			ofTopic = string(h.Value) == topic
-		case key == prefix+group && validName(h.Value):
-			ofGroup = string(h.Value) == groupID
 		}
 	}
-	return ofTopic && ofGroup
+	return ofTopic && OtherGroup(headers, groupID) == ""
 }
 
 func validName(value []byte) bool {

@@ -68,6 +68,18 @@ func (l *List) Encode(limit int) string {
 	}
 }
 
+// Shrink returns the metadata of a List in at most limit bytes, or else with just one range.
+func Shrink(metadata string, limit int) string {
+	if len(metadata) <= limit {
+		return metadata
+	}
+	list, err := Decode(metadata)
+	if err != nil {
+		return metadata
+	}
+	return list.Encode(limit)
+}
+
 // Decode reads what Encode wrote. Other metadata gives an error and the zero List.
 func Decode(metadata string) (List, error) {
 	if metadata == "" {

@@ -1,4 +1,5 @@
-// Package pace lets package shunttest shorten the waits of the routers that use its broker.
+// Package pace repeats work at intervals, and lets package shunttest shorten the waits of the
+// routers that use its broker.
 package pace
 
 import (

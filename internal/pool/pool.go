@@ -23,6 +23,7 @@ type Pool struct {
 	worker    func()      // p.work; starting a method, or passing it a turn, would allocate
 
 	mu      sync.Mutex // guards every lane and limit too
+	size    int
 	limit   Limit
 	waiting fifo.Queue[*Lane] // lanes that have jobs and were open when last seen
 	granted fifo.Queue[turn]  // one for each goroutine that is starting
@@ -36,9 +37,16 @@ func NewLimit(n int) *Limit { return &Limit{free: n} }
 
 // New returns a pool of n slots.
 func New(n int) *Pool {
-	p := &Pool{limit: Limit{free: n}}
+	p := &Pool{size: n, limit: Limit{free: n}}
 	p.worker = p.work
 	return p
+}
+
+// InUse reports whether any slot is taken.
+func (p *Pool) InUse() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.limit.free < p.size
 }
 
 // A turn is a slot given to a job.

@@ -18,6 +18,7 @@ import (
 type feed struct {
 	r       *run
 	task    Task
+	guard   *guard
 	ctx     context.Context
 	records chan *sarama.ConsumerMessage
 	saved   cluster.Commit
@@ -29,6 +30,9 @@ type feed struct {
 	failed   string        // the list of those that failed, as the engine encodes it
 	filtered offsets.List  // left out by the filter
 	handled  offsets.Set   // successes beyond passed, when the run was interrupted
+
+	// histories holds, by offset, the header.Meta of fed records whose headers interceptors may have changed.
+	histories sync.Map
 }
 
 func (f *feed) Topic() string                            { return f.task.Partition.Topic }
@@ -56,7 +60,7 @@ func (f *feed) progress() cluster.Commit {
 
 func (f *feed) run(ctx context.Context) error {
 	f.ctx, f.records = ctx, make(chan *sarama.ConsumerMessage, 1024)
-	p := f.r.Route.Open(f, f, engine.Controls{Fetch: f.fetch, Replay: &engine.Replay{Meta: f.meta, Done: f.r.done}})
+	p := f.r.Route.Open(f, f, engine.Controls{Fetch: f.fetch, Replay: &engine.Replay{Meta: f.takeMeta, Done: f.r.done}})
 	p.Start(offsets.Commit{})
 	var wg sync.WaitGroup
 	wg.Go(p.Run)
@@ -91,6 +95,9 @@ func (f *feed) fetch(on bool) {
 
 // feed gives the engine the wanted records of one fetch.
 func (f *feed) feed(recs []*sarama.ConsumerMessage, next int64) error {
+	if err := f.r.client.Retry(f.ctx, func() error { return f.guard.check(f.r.client) }); err != nil {
+		return err
+	}
 	if !f.task.DLQ {
 		f.r.gone.Add(f.task.Progress.Set.From(f.read).Below(next).Count() - int64(len(recs)))
 		f.read = next
@@ -129,27 +136,44 @@ func (f *feed) feed(recs []*sarama.ConsumerMessage, next int64) error {
 	return f.ctx.Err()
 }
 
-// choose removes the records of other topics and groups, and those that the filter refuses.
+// choose removes the records of other topics and groups, applies the interceptors, and removes the
+// records that the filter refuses.
 func (f *feed) choose(recs []*sarama.ConsumerMessage) []*sarama.ConsumerMessage {
-	if route := f.r.Route; f.task.DLQ {
-		recs = slices.DeleteFunc(recs, func(rec *sarama.ConsumerMessage) bool {
+	route := f.r.Route
+	recs = slices.DeleteFunc(recs, func(rec *sarama.ConsumerMessage) bool {
+		if f.task.DLQ {
 			return !header.BelongsTo(rec.Headers, route.Topic, route.Group)
-		})
-	}
-	if f.r.Filter == nil {
+		}
+		return rec.Topic != route.Topic && header.OtherGroup(rec.Headers, route.Group) != ""
+	})
+	intercepted := len(route.Interceptors) > 0
+	if f.r.Filter == nil && !intercepted {
 		return recs
 	}
 	f.r.callbacks.Lock()
 	defer f.r.callbacks.Unlock()
 	return slices.DeleteFunc(recs, func(rec *sarama.ConsumerMessage) bool {
-		if f.r.Filter(&engine.Delivery{Record: rec, Meta: new(f.meta(rec))}) {
-			return false
+		meta := f.meta(rec)
+		route.Intercept(f.ctx, rec)
+		if f.r.Filter != nil && !f.r.Filter(&engine.Delivery{Record: rec, Meta: &meta}) {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			f.filtered.Add(rec.Offset)
+			return true
 		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.filtered.Add(rec.Offset)
-		return true
+		if intercepted && !f.r.DryRun {
+			f.histories.Store(rec.Offset, meta)
+		}
+		return false
 	})
+}
+
+// takeMeta returns the history of a record that was fed. It is called once for each.
+func (f *feed) takeMeta(rec *sarama.ConsumerMessage) header.Meta {
+	if meta, ok := f.histories.LoadAndDelete(rec.Offset); ok {
+		return meta.(header.Meta)
+	}
+	return f.meta(rec)
 }
 
 // meta returns a record's history. A drop leaves no note of its last attempts, so one is assumed.

@@ -23,6 +23,7 @@ type Sources struct {
 // A Task is what is left to replay in one partition.
 type Task struct {
 	Partition cluster.Partition
+	TopicID   sarama.Uuid // of the topic that the offsets belong to
 	DLQ       bool
 	// Progress is what is to be stored. Its set holds the offsets to read, all still in the log.
 	Progress offsets.Commit
@@ -47,7 +48,18 @@ func (s Sources) Plan(ctx context.Context, client *cluster.Client, log *slog.Log
 }
 
 func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, log *slog.Logger) ([]Task, error) {
-	// Progress comes first: a live router sheds what it says, and a replay beside this one adds to it.
+	// A topic's commits are deleted with it. So its ID is read before them, and is the older if they differ.
+	ids := map[string]sarama.Uuid{}
+	for _, p := range partitions {
+		if _, known := ids[p.Topic]; !known {
+			id, err := client.TopicID(p.Topic)
+			if err != nil {
+				return nil, err
+			}
+			ids[p.Topic] = id
+		}
+	}
+	// Progress comes before drops: a live router sheds what it says, and a replay beside this one adds to it.
 	progress, err := client.Lists(offsets.ProgressGroup(s.Group, s.Topic), partitions, log)
 	if err != nil {
 		return nil, err
@@ -65,12 +77,19 @@ func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, lo
 	if err != nil {
 		return nil, err
 	}
+	realEnds, err := client.Ends(partitions)
+	if err != nil {
+		return nil, err
+	}
 
 	var tasks []Task
 	for _, p := range partitions {
 		wanted, done := drops[p], progress[p]
 		if p.Topic == s.DLQ {
 			wanted, done = deadLetters(done, starts[p], ends[p])
+		}
+		if wanted.Offset > realEnds[p] {
+			continue // the drops are another log's, and the group reads this one from its start
 		}
 		// Drops can lie past the end, where the group reads uncommitted records and this client does not.
 		wanted.Offset = min(wanted.Offset, ends[p])
@@ -79,7 +98,7 @@ func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, lo
 			continue
 		}
 		wanted.Set = left.From(starts[p])
-		tasks = append(tasks, Task{Partition: p, DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count()})
+		tasks = append(tasks, Task{Partition: p, TopicID: ids[p.Topic], DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count()})
 	}
 	return tasks, nil
 }

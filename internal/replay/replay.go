@@ -14,6 +14,7 @@ import (
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 const (
@@ -81,9 +82,15 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	guards := map[string]*guard{}
 	for _, task := range tasks {
+		topic := task.Partition.Topic
+		if guards[topic] == nil {
+			guards[topic] = &guard{topic: topic, id: task.TopicID}
+		}
+		guards[topic].trust += trustPerTask
 		r.gone.Add(task.Gone)
-		r.feeds = append(r.feeds, &feed{r: r, task: task})
+		r.feeds = append(r.feeds, &feed{r: r, task: task, guard: guards[topic]})
 	}
 	// Saving before anything is handled shows at once whether progress can be kept.
 	if err := r.save(ctx, r.client); err != nil {
@@ -103,8 +110,8 @@ func (r *run) feedAll(ctx context.Context) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer stop()
-	wg.Go(func() { every(ticking, reportInterval, r.report) })
-	wg.Go(func() { every(ticking, saveInterval, func() { _ = r.save(ticking, r.client) }) }) // the last save reports errors
+	wg.Go(func() { pace.Every(ticking, reportInterval, r.report) })
+	wg.Go(func() { pace.Every(ticking, saveInterval, func() { _ = r.save(ticking, r.client) }) }) // the last save reports errors
 
 	for rest := r.feeds; len(rest) > 0; {
 		group, ctx := errgroup.WithContext(ctx)
@@ -118,19 +125,6 @@ func (r *run) feedAll(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func every(ctx context.Context, interval time.Duration, fn func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			fn()
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 func (r *run) result() Result {
@@ -152,21 +146,29 @@ func (r *run) save(ctx context.Context, client *cluster.Client) error {
 	if r.DryRun {
 		return nil
 	}
+	var gone error
 	for _, f := range r.feeds {
 		commit := f.progress()
 		if commit == f.saved {
 			continue
 		}
 		err := client.Retry(ctx, func() error {
+			if err := f.guard.check(client); err != nil {
+				return err
+			}
 			return client.Commit(offsets.ProgressGroup(r.Route.Group, r.Route.Topic), cluster.Outsider,
 				map[cluster.Partition]cluster.Commit{f.task.Partition: commit})
 		})
+		if errors.Is(err, cluster.ErrRecreated) || errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+			gone = err // the other topics' progress still holds
+			continue
+		}
 		if err != nil {
 			return err
 		}
 		f.saved = commit
 	}
-	return nil
+	return gone
 }
 
 // saveLast saves even if ctx has ended, which cut the run's own connections.

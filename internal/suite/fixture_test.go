@@ -67,6 +67,14 @@ func setupOn(t *testing.T, b *brokertest.Broker) *fixture {
 	return f
 }
 
+// otherGroup returns a fixture for a second group of the same user.
+func (f *fixture) otherGroup() *fixture {
+	other := *f
+	other.group = f.Name("other")
+	f.allowGroups(kadm.OpRead, other.group)
+	return &other
+}
+
 func (f *fixture) config() *sarama.Config {
 	if f.user == nil {
 		return brokertest.Config()

@@ -103,16 +103,23 @@ func TestNoHeaderMakesAHopLoopOrVanish(t *testing.T) {
 	require.LessOrEqual(t, h.count(), 2*len(hops))
 }
 
-func TestAnotherGroupsHopRunsWithAWarning(t *testing.T) {
+func TestGroupsThatShareARetryTopicRunOnlyTheirOwnHops(t *testing.T) {
 	t.Parallel()
 	f := setup(t)
-	orders, retry := f.mainTopic("orders", 1), f.retryTopic("retry", 1)
-	f.Produce(&kgo.Record{Topic: retry, Headers: []kgo.RecordHeader{header("x-shunt-group", "billing")}})
-	h := f.spy(succeed)
-	f.consume(shunt.NewTopic(orders, h.handle, shunt.WithRetry(shunt.RetryTopic(retry, time.Hour, 1))), retry)
+	orders, retry, dlq := f.mainTopic("orders", 1), f.retryTopic("retry", 1), f.writeTopic("dlq", 1)
+	other := f.otherGroup()
+	f.Produce(brokertest.Values(orders, "v")...)
+	h := f.spy(fail)
+	for _, g := range []*fixture{f, other} {
+		g.start(shunt.NewTopic(orders, h.handle, shunt.WithRetry(shunt.RetryTopic(retry, 0, 5)), shunt.WithDLQ(dlq)))
+	}
+	f.WaitRecords(dlq, 2)
+	f.WaitConsumed(f.group, retry)
+	f.WaitConsumed(other.group, retry)
 
-	require.Equal(t, 1, h.count())
-	require.True(t, f.logs.has("level=WARN", "shared", retry))
+	require.Equal(t, 12, h.count())
+	require.Len(t, f.Records(dlq), 2)
+	require.True(t, f.logs.has("level=WARN", "shared", retry, "other_group="+other.group))
 }
 
 func TestKcatFeedsAChainAndReadsTheDLQ(t *testing.T) {

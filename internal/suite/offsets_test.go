@@ -1,15 +1,12 @@
 package suite
 
 import (
-	"context"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shunt/shunt"
 	"github.com/shunt/shunt/internal/brokertest"
@@ -121,33 +118,5 @@ func TestAPartitionWithoutAValidCommitStartsAtItsOldestRecord(t *testing.T) {
 		m.stop()
 		require.Equal(t, []string{"5", "6", "7"}, h.values())
 		require.EqualValues(t, 8, f.offset(orders, 0))
-	})
-}
-
-func TestARouterThatRetentionOvertakesGoesOnAtTheOldestRecord(t *testing.T) {
-	t.Parallel()
-	inEachProtocol(t, func(t *testing.T, use protocol) {
-		f := setup(t)
-		orders := f.mainTopic("orders", 1)
-		link, through := linked(use(newest(f.config())))
-		h := f.spy(succeed)
-		f.start(shunt.NewTopic(orders, h.handle), through).waitOwns(1)
-
-		// Once a fetch is held up, none is waiting at the broker.
-		hold, release := context.WithCancel(t.Context())
-		var held atomic.Bool
-		link.Watch(func(req kmsg.Request) {
-			if req.Key() == kmsg.Fetch.Int16() {
-				held.Store(true)
-				<-hold.Done()
-			}
-		})
-		brokertest.Wait(t, held.Load, "the next fetch")
-		f.Produce(numbered(orders, 1, 0, 8)...)
-		f.Truncate(orders, 0, 5)
-		release()
-
-		f.WaitConsumed(f.group, orders)
-		require.Equal(t, []string{"5", "6", "7"}, h.values())
 	})
 }

@@ -205,3 +205,23 @@ func TestADrainEndsBeforeTheRebalanceTimeout(t *testing.T) {
 		first.abort()
 	})
 }
+
+func TestShutdownDoesNotWaitForClaimsThatCannotLoadTheirCommits(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders := f.mainTopic("orders", 8)
+	cfg := f.config()
+	cfg.Net.ReadTimeout, cfg.Consumer.Group.Session.Timeout = time.Hour, shortestSession
+	link, through := linked(cfg)
+	var asked atomic.Bool
+	link.Watch(func(req kmsg.Request) {
+		// Once the member has joined, only claims read commits.
+		if req.Key() == kmsg.OffsetFetch.Int16() && f.logs.has("joined the group") {
+			asked.Store(true)
+			link.Silence()
+		}
+	})
+	m := f.start(shunt.NewTopic(orders, succeed), through)
+	brokertest.Wait(t, asked.Load, "a claim to ask for its commit")
+	m.stop()
+}

@@ -12,19 +12,23 @@ import (
 
 // A Meter holds the router's instruments. A nil Meter records nothing.
 type Meter struct {
+	provider  metric.MeterProvider
+	group     string
 	meter     metric.Meter
+	missed    metric.Int64Counter
 	processed metric.Int64Counter
 	duration  metric.Float64Histogram
 	published metric.Int64Counter
 	inflight  metric.Int64UpDownCounter
 	lag       metric.Int64ObservableGauge
 	age       metric.Float64ObservableGauge
+	held      metric.Int64ObservableGauge
 }
 
-// NewMeter makes the instruments.
-func NewMeter(provider metric.MeterProvider) (*Meter, error) {
-	m := &Meter{meter: provider.Meter(Scope)}
-	var errs [6]error
+// NewMeter makes the instruments of a router in the given consumer group.
+func NewMeter(provider metric.MeterProvider, group string) (*Meter, error) {
+	m := &Meter{provider: provider, group: group, meter: provider.Meter(Scope)}
+	var errs [8]error
 	m.processed, errs[0] = m.meter.Int64Counter("shunt.messages.processed",
 		metric.WithUnit("{message}"), metric.WithDescription("Finished deliveries."))
 	m.duration, errs[1] = m.meter.Float64Histogram("shunt.handler.duration",
@@ -38,35 +42,14 @@ func NewMeter(provider metric.MeterProvider) (*Meter, error) {
 		metric.WithUnit("{message}"), metric.WithDescription("Records that are due and not settled."))
 	m.age, errs[5] = m.meter.Float64ObservableGauge("shunt.messages.oldest_age",
 		metric.WithUnit("s"), metric.WithDescription("Age of the oldest record that is due and not settled."))
+	m.held, errs[6] = m.meter.Int64ObservableGauge("shunt.partitions.held",
+		metric.WithUnit("{partition}"), metric.WithDescription("Partitions that are held, by the reason."))
+	m.missed, errs[7] = m.meter.Int64Counter("shunt.messages.missed",
+		metric.WithUnit("{message}"), metric.WithDescription("Offsets that left the log from under the group."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("create instruments: %w", err)
 	}
 	return m, nil
-}
-
-// A Backlog is how far behind a topic is.
-type Backlog struct {
-	Lag    int64
-	Oldest time.Duration
-}
-
-// Observe feeds the gauges from backlogs, by topic, until stop is called.
-func (m *Meter) Observe(backlogs func() map[string]Backlog) (stop func() error, err error) {
-	if m == nil {
-		return func() error { return nil }, nil
-	}
-	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for topic, b := range backlogs() {
-			attrs := metric.WithAttributes(keyDestination.String(topic))
-			o.ObserveInt64(m.lag, b.Lag, attrs)
-			o.ObserveFloat64(m.age, b.Oldest.Seconds(), attrs)
-		}
-		return nil
-	}, m.lag, m.age)
-	if err != nil {
-		return nil, fmt.Errorf("register gauges: %w", err)
-	}
-	return registration.Unregister, nil
 }
 
 // Metrics records the measurements of one registered topic. Its attribute sets are built once,
@@ -77,6 +60,7 @@ type Metrics struct {
 	outcomes  map[Outcome][]metric.AddOption
 	attempts  [2][]metric.RecordOption // by error flag
 	publishes map[publish][]metric.AddOption
+	losses    map[Loss][]metric.AddOption
 }
 
 type publish struct {
@@ -84,13 +68,17 @@ type publish struct {
 	failed  bool
 }
 
-// Topic returns the metrics of a registered topic.
+// Topic returns the metrics of a registered topic. Each series of its counters starts at 0 here:
+// one that appeared with its first event would hide that event from a rate or an increase.
 func (m *Meter) Topic(name string) *Metrics {
 	if m == nil {
 		return nil
 	}
-	with := func(attrs ...attribute.KeyValue) metric.MeasurementOption {
-		return metric.WithAttributeSet(attribute.NewSet(append(attrs, keyDestination.String(name))...))
+	with := func(attrs ...attribute.KeyValue) metric.MeasurementOption { return m.attributes(name, attrs...) }
+	started := func(counter metric.Int64Counter, attrs ...attribute.KeyValue) []metric.AddOption {
+		options := []metric.AddOption{with(attrs...)}
+		counter.Add(context.Background(), 0, options...)
+		return options
 	}
 	t := &Metrics{
 		meter:     m,
@@ -98,16 +86,32 @@ func (m *Meter) Topic(name string) *Metrics {
 		outcomes:  map[Outcome][]metric.AddOption{},
 		attempts:  [2][]metric.RecordOption{{with(keyError.Bool(false))}, {with(keyError.Bool(true))}},
 		publishes: map[publish][]metric.AddOption{},
+		losses:    map[Loss][]metric.AddOption{},
 	}
-	for _, o := range []Outcome{Success, Retried, DeadLettered, Dropped, Redeliver, Canceled} {
-		t.outcomes[o] = []metric.AddOption{with(keyOutcome.String(string(o)))}
+	for _, o := range []Outcome{Success, Retried, DeadLettered, Dropped, Redeliver, Canceled, OtherGroup} {
+		t.outcomes[o] = started(m.processed, keyOutcome.String(string(o)))
 	}
 	for o, kind := range map[Outcome]string{Retried: "retry", DeadLettered: "dlq"} {
 		for _, failed := range []bool{false, true} {
-			t.publishes[publish{o, failed}] = []metric.AddOption{with(keyKind.String(kind), keyError.Bool(failed))}
+			t.publishes[publish{o, failed}] = started(m.published, keyKind.String(kind), keyError.Bool(failed))
 		}
 	}
+	for _, why := range []Loss{Expired, Truncated, Recreated} {
+		t.losses[why] = started(m.missed, keyReason.String(string(why)))
+	}
 	return t
+}
+
+// attributes returns attrs with those that every measurement has.
+func (m *Meter) attributes(topic string, attrs ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(append(attrs, keyDestination.String(topic), keyGroup.String(m.group))...))
+}
+
+// Missed counts offsets that left the log.
+func (t *Metrics) Missed(why Loss, n int64) {
+	if t != nil {
+		t.meter.missed.Add(context.Background(), n, t.losses[why]...)
+	}
 }
 
 // Processed counts n finished deliveries.

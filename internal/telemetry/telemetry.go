@@ -18,8 +18,21 @@ const (
 	Redeliver    Outcome = "redeliver"
 	Canceled     Outcome = "canceled"
 
+	// OtherGroup is in metrics only: a hop that is left to the group that made it.
+	OtherGroup Outcome = "other_group"
+
 	// Failed is on spans only: those of a replay, and of a batch whose records go separate ways.
 	Failed Outcome = "failed"
+)
+
+// A Loss is a way for offsets to leave a log from under a group.
+type Loss string
+
+// The losses.
+const (
+	Expired   Loss = "expired"   // retention overtook the group
+	Truncated Loss = "truncated" // the log ends short of the group's position
+	Recreated Loss = "recreated" // the topic was deleted and created again
 )
 
 const (
@@ -41,5 +54,7 @@ const (
 	keyAttempts = attribute.Key("shunt.attempts")
 	keyOutcome  = attribute.Key("shunt.outcome")
 	keyKind     = attribute.Key("shunt.kind")
+	keyReason   = attribute.Key("shunt.reason")
+	keyHold     = attribute.Key("shunt.hold")
 	keyError    = attribute.Key("error")
 )

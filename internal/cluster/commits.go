@@ -1,0 +1,151 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// A Commit is a group's committed offset for a partition.
+type Commit struct {
+	Offset   int64
+	Metadata string
+}
+
+// Commits returns the commits that group has for the given partitions, or for all if they are nil.
+func (c *Client) Commits(group string, partitions []Partition) (map[Partition]Commit, error) {
+	var query map[string][]int32
+	if partitions != nil {
+		query = map[string][]int32{}
+	}
+	for _, p := range partitions {
+		query[p.Topic] = append(query[p.Topic], p.ID)
+	}
+	admin, err := c.Admin()
+	if err != nil {
+		return nil, err
+	}
+	res, err := admin.ListConsumerGroupOffsets(group, query)
+	commits := map[Partition]Commit{}
+	if errors.Is(err, sarama.ErrGroupIDNotFound) {
+		return commits, nil
+	}
+	if err != nil {
+		_ = c.RefreshCoordinator(group)
+		return nil, fmt.Errorf("read the commits of group %q: %w", group, c.Explain(err))
+	}
+	blocks := res.Blocks
+	if len(res.Groups) > 0 {
+		blocks = res.Groups[0].Blocks
+	}
+	for topic, byID := range blocks {
+		for id, block := range byID {
+			p := Partition{topic, id}
+			if block.Err != sarama.ErrNoError {
+				return nil, fmt.Errorf("read the commit of group %q for %s: %w", group, p, block.Err)
+			}
+			if block.Offset >= 0 {
+				commits[p] = Commit{block.Offset, block.Metadata}
+			}
+		}
+	}
+	return commits, nil
+}
+
+// Lists is Commits with the metadata decoded. Metadata that is corrupt or another program's
+// counts as none, with a warning if there is a log.
+func (c *Client) Lists(group string, partitions []Partition, log *slog.Logger) (map[Partition]offsets.Commit, error) {
+	commits, err := c.Commits(group, partitions)
+	lists := make(map[Partition]offsets.Commit, len(commits))
+	for p, commit := range commits {
+		list, err := offsets.Decode(commit.Metadata)
+		if err != nil && log != nil {
+			log.Warn("ignoring commit metadata", "group", group, "topic", p.Topic, "partition", p.ID, "error", err)
+		}
+		lists[p] = offsets.Commit{Offset: commit.Offset, List: list}
+	}
+	return lists, err
+}
+
+// A Member is who commits. Only a group without members takes the commits of an Outsider.
+type Member struct {
+	ID         string
+	Generation int32
+	InstanceID string
+}
+
+// Outsider is not a member of the group.
+var Outsider = Member{Generation: sarama.GroupGenerationUndefined}
+
+// Commit stores commits for group in one request. Where the broker has less room for metadata
+// than a list needs, the list merges ranges until it fits, and so loses no offset.
+func (c *Client) Commit(group string, by Member, commits map[Partition]Commit) error {
+	for len(commits) > 0 {
+		req := sarama.NewOffsetCommitRequest(c.Config(), group)
+		req.ConsumerID, req.ConsumerGroupGeneration, req.GroupInstanceId = by.ID, by.Generation, nil
+		if by.InstanceID != "" {
+			req.GroupInstanceId = &by.InstanceID
+		}
+		sizes := map[Partition]int{}
+		for p, commit := range commits {
+			metadata := offsets.Shrink(commit.Metadata, c.MetadataLimit())
+			req.AddBlockWithLeaderEpoch(p.Topic, p.ID, commit.Offset, -1, 0, metadata)
+			sizes[p] = len(metadata)
+		}
+		err := c.commit(group, req, sizes)
+		if err == nil {
+			return nil
+		}
+		if !c.lowerMetadataLimit(err, sizes) {
+			_ = c.RefreshCoordinator(group)
+			return fmt.Errorf("commit for group %q: %w", group, err)
+		}
+	}
+	return nil
+}
+
+// commit sends req, which holds the partitions that are the keys of sizes.
+func (c *Client) commit(group string, req *sarama.OffsetCommitRequest, sizes map[Partition]int) error {
+	coordinator, err := c.Coordinator(group)
+	if err != nil {
+		return c.Explain(err)
+	}
+	res, err := coordinator.CommitOffset(req)
+	if err != nil {
+		_ = coordinator.Close()
+		return c.Explain(err)
+	}
+	failed := PartitionErrors{}
+	for p := range sizes {
+		switch code, answered := res.Errors[p.Topic][p.ID]; {
+		case !answered:
+			failed[p] = sarama.ErrIncompleteResponse
+		case code != sarama.ErrNoError:
+			failed[p] = code
+		}
+	}
+	return failed.orNil()
+}
+
+// MetadataLimit returns the most bytes of metadata that Commit sends for a partition.
+func (c *Client) MetadataLimit() int { return int(c.metadataLimit.Load()) }
+
+// lowerMetadataLimit reports whether err refused metadata for its size, and shorter can be tried.
+// A broker does not say what its limit is.
+func (c *Client) lowerMetadataLimit(err error, sizes map[Partition]int) bool {
+	refused := 0
+	for p, size := range sizes {
+		if err := ErrorFor(err, p); errors.Is(err, sarama.ErrOffsetMetadataTooLarge) || errors.Is(err, sarama.ErrInvalidCommitOffsetSize) {
+			refused = max(refused, size)
+		}
+	}
+	if refused == 0 || refused > c.MetadataLimit() { // the latter is one range, and cannot shrink
+		return false
+	}
+	c.metadataLimit.Store(int64(refused * 7 / 8))
+	return true
+}

@@ -1,0 +1,119 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+)
+
+const (
+	// maxLookAhead is the most fetches that one probe spends on one partition's aborted records.
+	maxLookAhead = 16
+	// lookAgain is how long a prober leaves a partition alone once it knows why that stands still.
+	lookAgain = 5 * time.Second
+)
+
+var (
+	errOpenTransaction = errors.New("a transaction is open")
+	errNotSent         = errors.New("the leader has records and does not send them; a quota may be throttling the member")
+)
+
+// A prober asks one broker about the partitions for which no records are arriving.
+type prober struct {
+	admin  *cluster.Client
+	topics *topicWatch
+	busy   atomic.Bool // whoever sets it may use the fields below
+
+	scanner *cluster.Scanner
+	scanned time.Time            // when it was last used
+	rest    map[*claim]time.Time // until when
+}
+
+func newProber(admin *cluster.Client, topics *topicWatch) *prober {
+	return &prober{admin: admin, topics: topics, scanner: admin.NewScanner(), rest: map[*claim]time.Time{}}
+}
+
+// probe tells each claim where its log ends, and finds out why it gets nothing if that is further on.
+func (p *prober) probe(ctx context.Context, claims []*claim) {
+	maps.DeleteFunc(p.rest, func(_ *claim, until time.Time) bool { return time.Now().After(until) })
+	if time.Since(p.scanned) > 2*watchInterval {
+		p.scanner.Close() // a connection that has been idle may be dead
+	}
+	var behind []*claim
+	ends, err := p.admin.Ends(idsOf(claims))
+	if slices.ContainsFunc(claims, func(c *claim) bool { next, _ := c.engine.Position(); return ends[c.id] > next }) {
+		p.topics.refresh(ctx) // that end may be a new topic's
+	}
+	for _, c := range claims {
+		end, ok := ends[c.id]
+		if !ok {
+			c.stream.failed(cluster.ErrorFor(err, c.id))
+			continue
+		}
+		if !c.marks.valid() {
+			continue
+		}
+		c.engine.SetEnd(end)
+		if next, fetching := c.engine.Position(); next >= end {
+			c.stream.confirm()
+		} else if fetching && c.stream.open() {
+			behind = append(behind, c)
+		}
+	}
+
+	readable, err := p.admin.Offsets(idsOf(behind), sarama.OffsetNewest)
+	for _, c := range behind {
+		end, ok := readable[c.id]
+		switch next, _ := c.engine.Position(); {
+		case !ok:
+			c.stream.failed(cluster.ErrorFor(err, c.id))
+		case next >= ends[c.id]:
+		case next >= end:
+			c.stream.failed(errOpenTransaction)
+		case p.rest[c].IsZero():
+			p.lookAhead(ctx, c, end)
+		}
+	}
+}
+
+// lookAhead reads on from a claim's position, and has it pass the markers and aborted records there.
+func (p *prober) lookAhead(ctx context.Context, c *claim, end int64) {
+	for range maxLookAhead {
+		next, _ := c.engine.Position()
+		if next >= end || c.ctx.Err() != nil {
+			return
+		}
+		c.stream.failed(errNotSent) // until more is known
+		chunk, err := p.scanner.Read(ctx, c.id, next)
+		p.scanned = time.Now()
+		if len(chunk.Records) > 0 {
+			chunk.Next = chunk.Records[0].Offset
+		}
+		if err != nil {
+			c.stream.failed(err)
+		} else {
+			c.engine.Pass(chunk.Next)
+		}
+		if err != nil || len(chunk.Records) > 0 || chunk.Next == next {
+			if now, _ := c.engine.Position(); now == next {
+				p.rest[c] = time.Now().Add(lookAgain)
+			}
+			return
+		}
+	}
+}
+
+func idsOf(claims []*claim) []cluster.Partition {
+	ids := make([]cluster.Partition, len(claims))
+	for i, c := range claims {
+		ids[i] = c.id
+	}
+	return ids
+}

@@ -1,0 +1,239 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/telemetry"
+)
+
+// errTruncated ends a claim whose log has become shorter than what was read of it.
+var errTruncated = errors.New("the log ends short of the group's position")
+
+// A reader brings the records of one claim to the engine. It never gives up, and never skips a record that is in the log.
+type reader struct {
+	*membership
+	claim     *claim
+	fromStart bool // the group's commit belongs to another log
+
+	life    context.Context // of the topic
+	denials grace
+	scanner *cluster.Scanner // set while the partition has to show, alone, that it can be read
+}
+
+// run reads until the claim ends.
+func (r *reader) run() {
+	if !r.start() {
+		return
+	}
+	endClaim := func() { r.claim.end(context.Cause(r.life)) }
+	defer context.AfterFunc(r.life, endClaim)()
+
+	for try := 1; ; try++ {
+		began := time.Now()
+		err := r.read()
+		if time.Since(began) > chain.Reconnect.Max {
+			try = 1
+		}
+		if !r.backOff(err, try) {
+			return
+		}
+		r.topics.refresh(r.claim.ctx)
+		if r.life.Err() != nil {
+			endClaim() // before the next read, which AfterFunc does not ensure
+			return
+		}
+	}
+}
+
+// backOff takes the result of a try, and waits before the next. It reports false if the claim has ended.
+func (r *reader) backOff(err error, try int) bool {
+	if r.claim.ctx.Err() != nil {
+		return false
+	}
+	if err != nil {
+		r.fetchFailed(err)
+	}
+	if r.denials.usedUp(err) || errors.Is(err, sarama.ErrTopicAuthorizationFailed) && r.starting() {
+		r.fail(fmt.Errorf("read %s: %w", r.claim.id, err))
+	}
+	return chain.Reconnect.Sleep(r.claim.ctx, try)
+}
+
+func (r *reader) fetchFailed(err error) {
+	r.claim.stream.failed(err)
+	r.fetchLog.Do(func() {
+		r.Log.Warn("fetch failed; retrying", "topic", r.claim.id.Topic, "partition", r.claim.id.ID, "error", err)
+	})
+}
+
+// starting reports whether the member has only just joined, and nothing shows that it ever could read the topic.
+func (r *reader) starting() bool {
+	_, claims := r.current()
+	return time.Since(r.joinedAt()) < 3*time.Second && !slices.ContainsFunc(claims, func(c *claim) bool {
+		return c.id.Topic == r.claim.id.Topic && c.engine.Received()
+	})
+}
+
+// start starts the engine, and reports false if the claim ends first. It does not
+// go on without the stored commit: a mark made without its list of drops would erase them.
+func (r *reader) start() bool {
+	c := r.claim
+	for try := 1; ; try++ {
+		life, from, err := r.findStart()
+		if err != nil {
+			if !r.backOff(err, try) {
+				return false
+			}
+			continue
+		}
+		r.life, r.denials = life, grace{}
+		start := cluster.Commit{Offset: from.Offset, Metadata: from.Encode(offsets.MaxMetadata)}
+		stored := start
+		if r.fromStart {
+			stored = cluster.Commit{Offset: -1} // whatever it is, start is to replace it
+		}
+		c.engine.Start(from)
+		c.marks.start(life, stored, start)
+		return true
+	}
+}
+
+// findStart returns the life of the topic and where to start in it, in that order: if the topic
+// is created anew in between, the offset is one of a life that ends.
+func (r *reader) findStart() (life context.Context, from offsets.Commit, err error) {
+	id := r.claim.id
+	if err := r.topics.do(r.claim.ctx); err != nil {
+		return nil, from, err
+	}
+	topic := r.topics.get(id.Topic)
+	if _, err := topic.leader(id.ID); err != nil {
+		return nil, from, err
+	}
+	if !r.fromStart {
+		if commit, ok, err := r.loader.load(r.claim.ctx, id); ok || err != nil {
+			return topic.life, commit, err
+		}
+	}
+	from.Offset, err = r.conn.data.GetOffset(id.Topic, id.ID, sarama.OffsetOldest)
+	return topic.life, from, err
+}
+
+// read brings records until that fails, and returns why unless it has put that right.
+func (r *reader) read() error {
+	var err error
+	if r.scanner != nil {
+		err = r.readAlone()
+	}
+	if err == nil {
+		err = r.readWithOthers()
+	}
+	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
+		return r.relocate()
+	}
+	return err
+}
+
+// readWithOthers shares fetches with the member's other partitions on the same broker. sarama rides
+// out broker and network faults by itself.
+func (r *reader) readWithOthers() (cause error) {
+	c := r.claim
+	next, _ := c.engine.Position()
+	consumer, err := r.consumer.ConsumePartition(c.id.Topic, c.id.ID, next)
+	if _, taken := errors.AsType[sarama.ConfigurationError](err); taken {
+		return nil // the consumer of the partition's last claim is still closing
+	}
+	if err != nil {
+		return err
+	}
+	r.denials = grace{} // if fetches are denied, readAlone times that
+	c.stream.attach(consumer)
+	defer c.stream.attach(nil)
+
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for err := range consumer.Errors() {
+			switch {
+			case cause != nil || c.ctx.Err() != nil:
+			case errors.Is(err, sarama.ErrOffsetOutOfRange):
+				cause = err.Err
+			case cluster.Denied(err) || cluster.Undecodable(err.Err):
+				// One corrupt batch fails a broker's whole answer, and sarama does not say whose it is.
+				// Nor does it say when a denial is over.
+				cause, r.scanner = err.Err, r.conn.data.NewScanner()
+				consumer.AsyncClose()
+			default:
+				r.fetchFailed(err.Err)
+			}
+		}
+	})
+	c.engine.Receive(consumer.Messages())
+	consumer.AsyncClose()
+	for range consumer.Messages() { //nolint:revive // sarama needs them taken, and the claim has ended
+	}
+	wg.Wait()
+	return cause
+}
+
+// readAlone brings the records that lie before a corrupt batch, and returns nil once a fetch of the usual size succeeds.
+func (r *reader) readAlone() error {
+	c := r.claim
+	if err := r.inspectors.Acquire(c.ctx, 1); err != nil {
+		return err
+	}
+	defer r.inspectors.Release(1)
+	defer r.scanner.Close()
+	for c.ctx.Err() == nil {
+		next, _ := c.engine.Position()
+		chunk, err := r.scanner.Read(c.ctx, c.id, next)
+		if err != nil && !errors.Is(err, cluster.ErrLegacyFormat) {
+			return err
+		}
+		if !chunk.Short {
+			r.scanner = nil
+			return nil
+		}
+		c.engine.Take(chunk.Records)
+		c.engine.Pass(chunk.Next)
+	}
+	return c.ctx.Err()
+}
+
+// relocate deals with a position that is not in the log.
+func (r *reader) relocate() error {
+	c := r.claim
+	oldest, err := r.conn.data.GetOffset(c.id.Topic, c.id.ID, sarama.OffsetOldest)
+	if err != nil {
+		return err
+	}
+	end, err := r.conn.data.GetOffset(c.id.Topic, c.id.ID, sarama.OffsetNewest)
+	if err != nil {
+		return err
+	}
+	r.topics.refresh(c.ctx)
+	switch next, _ := c.engine.Position(); {
+	case c.ctx.Err() != nil, r.life.Err() != nil:
+	case next < oldest:
+		r.Missed(c.id.Topic, telemetry.Expired, oldest-next)
+		r.Log.Error("records left the log before they were handled; going on at the oldest",
+			"topic", c.id.Topic, "partition", c.id.ID, "count", oldest-next, "from", next, "to", oldest)
+		c.engine.Pass(oldest)
+	case next > end:
+		// Nobody knows where the log was cut, and so which offsets now hold other records.
+		r.Missed(c.id.Topic, telemetry.Truncated, next-end)
+		r.Log.Error("log ends short of the group's position; reading it again from its start",
+			"topic", c.id.Topic, "partition", c.id.ID, "count", next-end, "position", next, "end", end)
+		c.marks.pin(cluster.Commit{Offset: oldest})
+		c.end(errTruncated)
+	}
+	return nil
+}

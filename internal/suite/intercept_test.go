@@ -1,0 +1,61 @@
+package suite
+
+import (
+	"bytes"
+	"sync/atomic"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/internal/brokertest"
+)
+
+type interceptor func(*sarama.ConsumerMessage)
+
+func (fn interceptor) OnConsume(msg *sarama.ConsumerMessage) { fn(msg) }
+
+func TestInterceptorsApplyOnceToEveryDeliveryAndNeverToWhatIsForwarded(t *testing.T) {
+	t.Parallel()
+	inEachMode(t, func(t *testing.T, m mode) {
+		f := setup(t)
+		orders, retry, dlq := f.mainTopic("orders", 1), f.retryTopic("retry", 1), f.writeTopic("dlq", 1)
+		f.allowReplay(orders, dlq)
+		f.Produce(&kgo.Record{Topic: orders, Key: []byte("key"), Value: []byte("rdbqds"), Headers: []kgo.RecordHeader{header("cipher", "1")}})
+		var deliveries atomic.Int64
+		cfg := f.config()
+		cfg.Consumer.Interceptors = []sarama.ConsumerInterceptor{
+			interceptor(func(*sarama.ConsumerMessage) { panic("a bug") }),
+			interceptor(func(msg *sarama.ConsumerMessage) {
+				deliveries.Add(1)
+				for i := range msg.Value {
+					msg.Value[i]++
+				}
+				msg.Key, msg.Headers, msg.Offset = bytes.ToUpper(msg.Key), nil, 1000
+			}),
+		}
+		h := f.spy(fail)
+		router := f.router(shunt.WithSaramaConfig(cfg)).
+			Register(m.topic(orders, h.handle, shunt.WithRetry(inline(1, 1), shunt.RetryTopic(retry, 0, 2)), shunt.WithDLQ(dlq)))
+		f.run(router)
+		f.WaitConsumed(f.group, orders, retry)
+		for _, opts := range []shunt.ReplayOptions{{}, {Filter: func(msg *shunt.Message) bool { return string(msg.Value) == "secret" }}} {
+			_, err := router.Replay(brokertest.Context(t), orders, opts)
+			require.NoError(t, err)
+		}
+
+		require.EqualValues(t, 5, deliveries.Load())
+		require.Len(t, h.all(), 6)
+		for _, c := range h.all() {
+			require.Equal(t, "KEY secret", string(c.Key)+" "+string(c.Value))
+		}
+		require.Equal(t, 4, h.all()[5].Retry.Attempts)
+		for _, r := range append(f.Records(retry), f.Records(dlq)...) {
+			require.Equal(t, "key rdbqds 1", string(r.Key)+" "+string(r.Value)+" "+brokertest.Header(r, "cipher"))
+		}
+		require.EqualValues(t, 1, f.offset(orders, 0))
+		require.True(t, f.logs.has("level=ERROR", "in=interceptor", "a bug"))
+	})
+}
