@@ -27,7 +27,7 @@ func scanAfter(t *testing.T, answer []byte) (seen []int64) {
 	broker.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		res := req.ResponseKind().(*kmsg.FetchResponse)
 		res.Topics = []kmsg.FetchResponseTopic{{Topic: "t", Partitions: []kmsg.FetchResponseTopicPartition{
-			{HighWatermark: 3, LastStableOffset: 3, RecordBatches: answer},
+			{HighWatermark: 3, LastStableOffset: 3, PreferredReadReplica: -1, RecordBatches: answer},
 		}}}
 		return res, nil, true
 	})
