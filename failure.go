@@ -60,19 +60,16 @@ func WithOnFailure(fn func(ctx context.Context, f Failure)) TopicOption {
 	return func(t *Topic) { t.onFailure = fn }
 }
 
-var nextOf = [...]Next{chain.Inline: NextInProcess, chain.Hop: NextRetryTopic, chain.DeadLetter: NextDLQ, chain.Drop: NextDrop}
+var nextOf = [...]Next{
+	chain.Inline: NextInProcess, chain.Hop: NextRetryTopic, chain.DeadLetter: NextDLQ, chain.Drop: NextDrop,
+	chain.Outage: NextUnavailable, chain.Keep: NextReplay,
+}
 
 func failureHook(fn func(context.Context, Failure)) func(context.Context, *engine.Delivery, engine.Failure) {
 	if fn == nil {
 		return nil
 	}
 	return func(ctx context.Context, d *engine.Delivery, f engine.Failure) {
-		next := nextOf[f.Next.Kind]
-		if f.Unavailable {
-			next = NextUnavailable
-		} else if f.Replayed {
-			next = NextReplay
-		}
-		fn(ctx, Failure{Message: newMessage(d), Err: f.Err, Attempts: f.Attempts, Next: next, Wait: f.Next.Wait, Topic: f.Next.Topic})
+		fn(ctx, Failure{Message: newMessage(d), Err: f.Err, Attempts: f.Attempts, Next: nextOf[f.Next.Kind], Wait: f.Next.Wait, Topic: f.Next.Topic})
 	}
 }

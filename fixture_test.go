@@ -38,6 +38,11 @@ func (k *fakeKafka) Produce(topic string, values ...string) { k.ProduceTo(topic,
 
 // ProduceTo is Produce for any partition.
 func (k *fakeKafka) ProduceTo(topic string, partition int32, values ...string) {
+	k.Append(messagesOf(topic, partition, values)...)
+	synctest.Wait()
+}
+
+func messagesOf(topic string, partition int32, values []string) []Message {
 	msgs := make([]Message, len(values))
 	for i, value := range values {
 		msgs[i] = Message{Topic: topic, Partition: partition, Value: []byte(value)}
@@ -45,8 +50,7 @@ func (k *fakeKafka) ProduceTo(topic string, partition int32, values ...string) {
 			msgs[i].Key = []byte(key)
 		}
 	}
-	k.Append(msgs...)
-	synctest.Wait()
+	return msgs
 }
 
 // Values returns those on partition 0 of topic.

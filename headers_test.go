@@ -29,7 +29,7 @@ func TestHeadersTellARecordsHistory(t *testing.T) {
 			"x-shunt-original-topic", "orders", "x-shunt-original-partition", "2", "x-shunt-original-offset", "41",
 			"x-shunt-original-timestamp", stamp(born), "x-shunt-group", fakeGroup, "x-shunt-last-error", "boom", "x-shunt-step", "1",
 		}
-		hop, dead := k.Records("retry", 2)[1], k.Records("dlq", 2)[0]
+		hop, dead := k.Records("retry", 0)[1], k.Records("dlq", 0)[0]
 		require.ElementsMatch(t, headerList(slices.Concat(common,
 			[]string{"x-shunt-attempts", "3", "x-shunt-step-attempt", "2", "x-shunt-not-before", stamp(after(121))})...), hop.Headers)
 		require.ElementsMatch(t, headerList(slices.Concat(common,

@@ -17,7 +17,7 @@ func TestNoMarkPassesAnUnsettledRecord(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", when("slow", takes(time.Minute)), WithOrdering(Unordered)))
 		k.Append(Message{Topic: "orders", Offset: 3}, Message{Topic: "orders", Offset: 10, Value: []byte("slow")}, Message{Topic: "orders", Offset: 50})
 		elapse(time.Second)
-		require.EqualValues(t, 4, k.Marked("orders", 0))
+		require.EqualValues(t, 10, k.Marked("orders", 0))
 		elapse(time.Minute)
 		require.EqualValues(t, 51, k.Marked("orders", 0))
 		require.Empty(t, k.Metadata("orders", 0))

@@ -60,14 +60,17 @@ func (o otelOptions) meter(group string) (*telemetry.Meter, error) {
 
 // observe feeds the gauges from the status of this member's partitions, until stop is called.
 func (x *run) observe(meter *telemetry.Meter) (stop func() error, err error) {
-	var holds []string
-	for _, hold := range engine.Holds {
-		holds = append(holds, string(hold))
-	}
 	return meter.Observe(func() (backlogs []telemetry.Backlog) {
 		for _, p := range x.partitions() {
 			backlogs = append(backlogs, telemetry.Backlog{Topic: x.routes[p.Topic].Topic, Lag: p.Lag, Oldest: p.OldestAge, Hold: string(p.Held)})
 		}
 		return backlogs
-	}, holds)
+	}, words(engine.Holds))
+}
+
+func words[T ~string](values []T) (all []string) {
+	for _, v := range values {
+		all = append(all, string(v))
+	}
+	return all
 }

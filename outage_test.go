@@ -24,7 +24,7 @@ func TestAnOutageIsProbedOncePerWaitAndUsesNoAttempt(t *testing.T) {
 			}
 			return recovered.Handle(ctx, msg)
 		}
-		k := newKafka(t).Start(m.Topic("orders", handler, WithRetry(RetryTopic("retry", 0, 1)), WithDLQ("dlq")), m.Topic("refunds", succeeds))
+		k := newKafka(t).Sized("retry", 2).Start(m.Topic("orders", handler, WithRetry(RetryTopic("retry", 0, 1)), WithDLQ("dlq")), m.Topic("refunds", succeeds))
 		values := numbered(200, 5)
 		k.Produce("orders", values[0])
 		k.Produce("orders", values[1:]...)

@@ -33,7 +33,7 @@ func TestWorkersBoundCallsAcrossTheRouter(t *testing.T) {
 func TestTopicWorkersBoundATopicWithItsRetryTopics(t *testing.T) {
 	inEachMode(t, func(t *testing.T, m mode) {
 		capped, other := spyOn(takes(time.Second)), spyOn(succeeds)
-		k := newKafka(t, WithWorkers(3)).Start(
+		k := newKafka(t, WithWorkers(3)).Sized("retry", fakePartitions).Start(
 			m.Topic("orders", capped.Handle, WithTopicWorkers(2), WithRetry(RetryTopic("retry", 0, 1))), m.Topic("refunds", other.Handle))
 		for partition := range int32(fakePartitions) {
 			k.ProduceTo("orders", partition, numbered(5, 5)...)

@@ -39,7 +39,7 @@ func newScenario(t *testing.T, seed uint64) *scenario {
 	s := &scenario{rand: r, model: newModel(t, rand.New(rand.NewPCG(seed, 1)))}
 	s.workers = oneOf(r, 1, 2, 5, 20)
 	s.k = newKafka(t, WithWorkers(s.workers), WithDrainTimeout(oneOf(r, 0, 0, 5*ms, time.Second)), WithBufferLimit(oneOf[int64](r, 1, 20<<10, 1<<30)))
-	s.k.OnMark = s.marked
+	s.k.Sized("dlq", 2).OnMark = s.marked
 	s.k.Refuse(s.publish)
 	s.k.SetLatency(oneOf(r, 0, 3*ms, 150*ms, 2*publishGrace))
 
@@ -54,7 +54,7 @@ func (s *scenario) randomTopic(name string) *Topic {
 		ordering: oneOf(r, ByPartition, ByKey, Unordered), batch: oneOf(r, 1, 1, 2, 7), workers: oneOf(r, 1, 3, 100),
 		prefetch: oneOf(r, 1, 4, 8192), attempts: []plannedAttempt{{topic: name, step: -1}},
 	}
-	s.consume(name, plan)
+	s.consume(name, fakePartitions, plan)
 	var steps []RetryStep
 	for step := range r.IntN(5) {
 		n, wait, topic := 1+r.IntN(2), oneOf(r, ms, 30*ms, 2*time.Second), ""
@@ -63,7 +63,7 @@ func (s *scenario) randomTopic(name string) *Topic {
 		} else {
 			topic = fmt.Sprintf("%s.retry%d", name, step)
 			steps = append(steps, RetryTopic(topic, wait, n))
-			s.consume(topic, plan)
+			s.consume(topic, oneOf[int32](r, 1, 2, 5), plan)
 		}
 		for i := range n {
 			plan.attempts = append(plan.attempts, plannedAttempt{topic, step, i + 1, wait})
@@ -82,9 +82,10 @@ func (s *scenario) randomTopic(name string) *Topic {
 	return NewBatchTopic(name, s.handle, append(opts, WithBatch(plan.batch, oneOf(r, 0, 10*ms)))...)
 }
 
-func (s *scenario) consume(topic string, plan *topicPlan) {
+func (s *scenario) consume(topic string, partitions int32, plan *topicPlan) {
 	s.plans[topic] = plan
-	for partition := range int32(fakePartitions) {
+	s.k.Sized(topic, partitions)
+	for partition := range partitions {
 		s.consumed = append(s.consumed, place{topic, partition})
 	}
 }

@@ -98,15 +98,6 @@ func (g *registry) find(name string) (*registered, error) {
 	}
 }
 
-// owners maps each topic to consume to its registered topic.
-func (g *registry) owners() map[string]string {
-	owners := map[string]string{}
-	for name, t := range g.byName {
-		owners[name] = t.rules.Topic
-	}
-	return owners
-}
-
 // targets returns the topics that the router publishes to.
 func (g *registry) targets() map[string]cluster.Target {
 	targets := map[string]cluster.Target{}

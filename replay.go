@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/replay"
 )
@@ -38,6 +41,12 @@ type ReplayResult struct {
 // available. When that record is full or has expired it forgets successes, never failures.
 // Two replays of one topic at the same time each handle the same messages.
 func (r *Router) Replay(ctx context.Context, topic string, opts ReplayOptions) (ReplayResult, error) {
+	return r.replayOn(ctx, topic, opts, func(ctx context.Context, cfg *sarama.Config) (replay.Cluster, error) {
+		return cluster.Open(ctx, r.brokers, cfg)
+	})
+}
+
+func (r *Router) replayOn(ctx context.Context, topic string, opts ReplayOptions, dial replay.Dialer) (ReplayResult, error) {
 	t, err := r.find(topic)
 	if err != nil {
 		return ReplayResult{}, err
@@ -50,7 +59,7 @@ func (r *Router) Replay(ctx context.Context, topic string, opts ReplayOptions) (
 	route.BatchWait = min(route.BatchWait, 100*time.Millisecond) // all its records are there already
 
 	run := replay.Options{
-		Brokers: r.brokers, Config: r.config, Route: route, Workers: min(r.workers, t.workers),
+		Dial: dial, Config: r.config, Route: route, Workers: min(r.workers, t.workers),
 		DryRun: opts.DryRun, PerSecond: opts.PerSecond,
 	}
 	if opts.Filter != nil {

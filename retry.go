@@ -10,6 +10,7 @@ import (
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // Forever is a number of attempts that is never used up: InProcess(Forever) never gives up.
@@ -48,7 +49,7 @@ func InProcessWithBackoff(attempts int, cfg BackoffConfig) RetryStep {
 	cfg.Max = cmp.Or(cfg.Max, max(30*time.Second, cfg.Initial))
 	cfg.Initial = cmp.Or(cfg.Initial, min(time.Second, cfg.Max))
 	cfg.Multiplier = cmp.Or(cfg.Multiplier, 2)
-	return RetryStep{step: chain.Step{Attempts: attempts, Backoff: chain.Backoff(cfg)}}
+	return RetryStep{step: chain.Step{Attempts: attempts, Backoff: pace.Backoff(cfg)}}
 }
 
 // RetryTopic publishes the record to the topic name, and calls the handler when delay is over, for

@@ -201,7 +201,7 @@ func TestOnlyTheRestOfADelayIsWaitedAfterARebalance(t *testing.T) {
 func TestADelayHoldsUpOnlyItsOwnPartition(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		calls := spyOn(succeeds)
-		k := newKafka(t, WithWorkers(1)).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Minute, 1))))
+		k := newKafka(t, WithWorkers(1)).Sized("retry", 2).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Minute, 1))))
 		k.Append(hopDue(time.Now().Add(time.Minute), "waits"))
 		k.ProduceTo("retry", 1, "neighbor")
 		k.Produce("orders", "main")

@@ -18,6 +18,9 @@ import (
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
+// forwardPartitioner places hops and dead letters by their key, as Java clients do.
+var forwardPartitioner = sarama.NewMurmur2Partitioner
+
 // A run is one call of Run.
 type run struct {
 	*Router
@@ -66,15 +69,15 @@ func (x *run) serve() error {
 	if err != nil {
 		return err
 	}
-	var out producer
+	var out *produce.Producer
 	if len(x.registry.targets()) > 0 {
-		out, err = produce.New(x.brokers, x.config, produce.Options{Partitioner: sarama.NewMurmur2Partitioner, OnFailure: x.publishFailed})
+		out, err = produce.New(x.brokers, x.config, produce.Options{Partitioner: forwardPartitioner, OnFailure: x.publishFailed})
 		if err != nil {
 			return err
 		}
 		defer out.Close()
 	}
-	x.connect(out, meter)
+	x.buildRoutes(out, meter)
 
 	unobserve, err := x.observe(meter)
 	if err != nil {
@@ -93,12 +96,13 @@ func (x *run) serve() error {
 	return member.Run(x.ctx)
 }
 
-// connect makes the engine's route for each registered topic.
-func (x *run) connect(out producer, meter *telemetry.Meter) {
+// buildRoutes makes the engine's route for each registered topic.
+func (x *run) buildRoutes(out engine.Sender, meter *telemetry.Meter) {
 	x.routes = map[string]*engine.Route{}
 	for _, t := range x.registry.topics {
 		route := x.route(t)
-		route.Sender, route.Metrics = out, meter.Topic(t.rules.Topic)
+		route.Sender, route.Metrics = out, meter.Topic(t.rules.Topic, words(engine.Outcomes))
+		route.Count = func(outcome engine.Outcome, n int) { route.Metrics.Processed(string(outcome), n) }
 		for _, name := range t.rules.Consumed() {
 			x.routes[name] = route
 		}
@@ -112,11 +116,6 @@ func (r *Router) route(t *registered) *engine.Route {
 	}
 	route.BatchWait = r.scale(route.BatchWait)
 	return route
-}
-
-// open returns the partition that serves a claim.
-func (x *run) open(sess Session, claim Claim, controls engine.Controls) *engine.Partition {
-	return x.routes[claim.Topic()].Open(sess, claim, controls)
 }
 
 // check makes sure that the cluster can serve the registered topics, and returns the member to run.
@@ -142,8 +141,8 @@ func (x *run) check() (_ *group.Member, err error) {
 		}
 	}()
 
-	owners, targets := x.registry.owners(), x.registry.targets()
-	names := slices.AppendSeq(slices.Collect(maps.Keys(owners)), maps.Keys(targets))
+	targets := x.registry.targets()
+	names := slices.AppendSeq(slices.Collect(maps.Keys(x.routes)), maps.Keys(targets))
 	slices.Sort(names)
 	partitions, err := admin.Describe(slices.Compact(names)...)
 	if err != nil {
@@ -153,13 +152,9 @@ func (x *run) check() (_ *group.Member, err error) {
 		return nil, err
 	}
 	return group.New(ctx, admin, group.Options{
-		Brokers: x.brokers, Group: x.group, Config: x.config, Negotiate: x.given == nil, Owners: owners,
-		Partitions: slices.DeleteFunc(partitions, func(p cluster.Partition) bool { return owners[p.Topic] == "" }),
+		Brokers: x.brokers, Group: x.group, Config: x.config, Negotiate: x.given == nil, Routes: x.routes,
+		Partitions: slices.DeleteFunc(partitions, func(p cluster.Partition) bool { return x.routes[p.Topic] == nil }),
 		Budget:     x.budget, Log: x.log, Drain: x.drain, Hurry: x.hurried, Awaited: x.awaited.Load,
-		Missed: func(topic string, why telemetry.Loss, n int64) { x.routes[topic].Metrics.Missed(why, n) },
-		Open: func(sess engine.Session, claim engine.Claim, c engine.Controls) *engine.Partition {
-			return x.open(sess, claim, c)
-		},
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/group"
 )
 
 // Pause starts no more handlers for a registered topic and its retry topics; those running finish.
@@ -97,7 +98,7 @@ func (r *Router) Status() Status {
 		return status
 	}
 
-	id, _ := x.member.Load().Snapshot()
+	id := x.member.Load().ID()
 	status.Member, status.MemberID = id != "", id
 	status.Partitions = append(status.Partitions, x.partitions()...)
 	return status
@@ -109,16 +110,23 @@ func (x *run) partitions() []PartitionStatus {
 	if member == nil {
 		return nil
 	}
-	_, claims := member.Snapshot()
+	claims := member.Status()
 	all := make([]PartitionStatus, 0, len(claims))
 	for _, at := range slices.SortedFunc(maps.Keys(claims), cluster.Partition.Compare) {
-		s := claims[at].Status()
-		all = append(all, PartitionStatus{
-			Topic: at.Topic, Partition: at.ID, Lag: s.Lag, Running: s.Running, Waiting: s.Waiting,
-			OldestAge: s.OldestAge, Drops: s.Drops, Held: Hold(s.Held), Error: s.Error,
-		})
+		all = append(all, x.partitionStatus(at, claims[at]))
 	}
 	return all
+}
+
+func (x *run) partitionStatus(at cluster.Partition, s group.Status) PartitionStatus {
+	age := s.Overdue
+	if x.routes[at.Topic].Topic == at.Topic && s.Created > 0 {
+		age = max(age, time.Since(time.UnixMilli(s.Created)))
+	}
+	return PartitionStatus{
+		Topic: at.Topic, Partition: at.ID, Lag: s.Lag, Running: s.Running, Waiting: s.Waiting,
+		OldestAge: age, Drops: s.Drops, Held: Hold(s.Held), Error: s.Error,
+	}
 }
 
 // StatusHandler serves Status as JSON, with 200 while the router is in its group and 503 otherwise.

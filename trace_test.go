@@ -106,7 +106,7 @@ func TestSpansFollowTheMessagingConventions(t *testing.T) {
 		require.Equal(t, []string{"exception", "exception", "exception"}, mapped(process.Events(), func(e sdktrace.Event) string { return e.Name }))
 		require.Subset(t, attributesOf(spans.Named("send dlq")[0].Attributes()), map[string]any{
 			"messaging.system": "kafka", "messaging.operation.name": "send", "messaging.operation.type": "send",
-			"messaging.destination.name": "dlq", "messaging.destination.partition.id": "2", "messaging.kafka.offset": int64(0),
+			"messaging.destination.name": "dlq", "messaging.destination.partition.id": "0", "messaging.kafka.offset": int64(0),
 		})
 	})
 }

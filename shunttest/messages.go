@@ -105,9 +105,7 @@ func message(rec *sarama.ConsumerMessage) *shunt.Message {
 		forwarded = forwarded || !header.IsUser(h.Key)
 	}
 	if forwarded {
-		meta := header.Unknown("")
-		meta.Read(rec.Headers)
-		msg.Retry = new(shunt.RetryMeta(meta.Retry))
+		msg.Retry = new(shunt.RetryMeta(header.Read(rec, "", "").Retry))
 	}
 	return msg
 }

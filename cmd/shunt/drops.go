@@ -17,7 +17,7 @@ func (s *session) commits(ctx context.Context, group string) (commits map[cluste
 		return nil, err
 	}
 	err = s.client.Retry(ctx, func() (err error) {
-		commits, err = s.client.Lists(group, nil, nil)
+		commits, err = s.client.Commits(group, nil, nil)
 		return err
 	})
 	return commits, err

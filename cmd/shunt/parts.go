@@ -44,11 +44,7 @@ func (l *listing) deadLetters(ctx context.Context, s *session) ([]part, error) {
 
 // describeFrom reads a record's headers, and assumes the given origin where they name none.
 func describeFrom(assumed origin) func(*record) {
-	return func(r *record) {
-		r.meta = header.Unknown(assumed.topic)
-		r.meta.Group = assumed.group
-		r.meta.Read(r.Headers)
-	}
+	return func(r *record) { r.meta = header.Read(r.ConsumerMessage, assumed.topic, assumed.group) }
 }
 
 // awaitsReplay looks up the progress of each origin when it first meets one of its dead letters.

@@ -51,8 +51,7 @@ func (s *session) roleOf(ctx context.Context, topic string) (role, error) {
 }
 
 func roleShownBy(rec *sarama.ConsumerMessage) role {
-	meta := header.Unknown(rec.Topic)
-	meta.Read(rec.Headers)
+	meta := header.Read(rec, rec.Topic, "")
 	switch {
 	case meta.OriginalTopic == rec.Topic:
 		return role{kind: mainTopic}

@@ -102,8 +102,7 @@ func (s *session) origins(ctx context.Context, dlq string) ([]origin, error) {
 			if last.group != "" && header.BelongsTo(rec.Headers, last.topic, last.group) {
 				return // the usual case, at a fraction of the cost
 			}
-			var meta header.Meta
-			if meta.Read(rec.Headers); meta.OriginalTopic != "" && meta.OriginalTopic != dlq && len(found) < most {
+			if meta := header.Read(rec, "", ""); meta.OriginalTopic != "" && meta.OriginalTopic != dlq && len(found) < most {
 				last = origin{meta.Group, meta.OriginalTopic}
 				found[last] = true
 			}

@@ -1,7 +1,11 @@
 // Package chain decides what happens to a message after a failed attempt. It does no I/O.
 package chain
 
-import "time"
+import (
+	"time"
+
+	"github.com/shunt/shunt/internal/pace"
+)
 
 // A Chain is a topic's retry steps and the place where they end.
 type Chain struct {
@@ -12,7 +16,7 @@ type Chain struct {
 // A Step allows a number of further attempts, inline or through a retry topic.
 type Step struct {
 	Attempts int
-	Backoff  Backoff       // of an inline step
+	Backoff  pace.Backoff  // of an inline step
 	Topic    string        // empty for an inline step
 	Delay    time.Duration // of a retry topic
 }
@@ -35,6 +39,8 @@ const (
 	Hop
 	DeadLetter
 	Drop
+	Outage // the attempt does not count, and is made again once the dependency is back
+	Keep   // the record stays where it is, for another replay
 )
 
 // Next is what follows a failed attempt.

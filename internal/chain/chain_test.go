@@ -1,17 +1,17 @@
 package chain_test
 
 import (
-	"math"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 var (
-	doubling = chain.Backoff{Initial: time.Second, Max: 30 * time.Second, Multiplier: 2}
+	doubling = pace.Backoff{Initial: time.Second, Max: 30 * time.Second, Multiplier: 2}
 	mixed    = []chain.Step{
 		{Attempts: 2, Backoff: doubling},
 		{Attempts: 2, Topic: "a", Delay: 10 * time.Second},
@@ -52,21 +52,4 @@ func TestInsteadTriesEachLaterTopicOnce(t *testing.T) {
 		topics = append(topics, next.Topic)
 	}
 	require.Equal(t, []string{"a", "b", "dlq"}, topics)
-}
-
-func TestBackoffStaysWithinItsJitterAndItsMax(t *testing.T) {
-	t.Parallel()
-	b := doubling
-	b.Jitter = 0.2
-	seen := map[time.Duration]bool{}
-	for range 1000 {
-		wait := b.Wait(3)
-		seen[wait] = true
-		require.InDelta(t, 4, wait.Seconds(), 0.8)
-		require.InDelta(t, 27, b.Wait(math.MaxInt).Seconds(), 3)
-	}
-	require.Greater(t, len(seen), 100)
-
-	endless := chain.Backoff{Initial: time.Hour, Max: math.MaxInt64, Multiplier: 10}
-	require.Equal(t, endless.Max, endless.Wait(1000))
 }

@@ -24,9 +24,9 @@ type mutant struct {
 var mutants = map[string]*mutant{
 	"mark-early": {
 		flaw: "marks what it has fetched, settled or not",
-		file: "internal/engine/window.go",
-		old:  "p.mark.Offset, p.unmarked = first.offset, true",
-		new:  "p.mark.Offset, p.unmarked = p.intake.next-1, true",
+		file: "internal/engine/partition.go",
+		old:  "progress.Next = first.offset",
+		new:  "progress.Next = p.intake.next",
 	},
 	"ignore-failed-publish": {
 		flaw: "takes a failed publish for a stored one",

@@ -10,14 +10,9 @@ import (
 	"github.com/shunt/shunt/internal/offsets"
 )
 
-// A Commit is a group's committed offset for a partition.
-type Commit struct {
-	Offset   int64
-	Metadata string
-}
-
 // Commits returns the commits that group has for the given partitions, or for all if they are nil.
-func (c *Client) Commits(group string, partitions []Partition) (map[Partition]Commit, error) {
+// Metadata that is corrupt or another program's counts as none, with a warning if there is a log.
+func (c *Client) Commits(group string, partitions []Partition, log *slog.Logger) (map[Partition]offsets.Commit, error) {
 	var query map[string][]int32
 	if partitions != nil {
 		query = map[string][]int32{}
@@ -30,7 +25,7 @@ func (c *Client) Commits(group string, partitions []Partition) (map[Partition]Co
 		return nil, err
 	}
 	res, err := admin.ListConsumerGroupOffsets(group, query)
-	commits := map[Partition]Commit{}
+	commits := map[Partition]offsets.Commit{}
 	if errors.Is(err, sarama.ErrGroupIDNotFound) {
 		return commits, nil
 	}
@@ -48,42 +43,32 @@ func (c *Client) Commits(group string, partitions []Partition) (map[Partition]Co
 			if block.Err != sarama.ErrNoError {
 				return nil, fmt.Errorf("read the commit of group %q for %s: %w", group, p, block.Err)
 			}
-			if block.Offset >= 0 {
-				commits[p] = Commit{block.Offset, block.Metadata}
+			if block.Offset < 0 {
+				continue
 			}
+			list, err := offsets.Decode(block.Metadata)
+			if err != nil && log != nil {
+				log.Warn("ignoring commit metadata", "group", group, "topic", p.Topic, "partition", p.ID, "error", err)
+			}
+			commits[p] = offsets.Commit{Offset: block.Offset, List: list}
 		}
 	}
 	return commits, nil
 }
 
-// Lists is Commits with the metadata decoded. Metadata that is corrupt or another program's
-// counts as none, with a warning if there is a log.
-func (c *Client) Lists(group string, partitions []Partition, log *slog.Logger) (map[Partition]offsets.Commit, error) {
-	commits, err := c.Commits(group, partitions)
-	lists := make(map[Partition]offsets.Commit, len(commits))
-	for p, commit := range commits {
-		list, err := offsets.Decode(commit.Metadata)
-		if err != nil && log != nil {
-			log.Warn("ignoring commit metadata", "group", group, "topic", p.Topic, "partition", p.ID, "error", err)
-		}
-		lists[p] = offsets.Commit{Offset: commit.Offset, List: list}
-	}
-	return lists, err
-}
-
-// A Member is who commits. Only a group without members takes the commits of an Outsider.
-type Member struct {
+// An Identity is who commits. Only a group without members takes the commits of an Outsider.
+type Identity struct {
 	ID         string
 	Generation int32
 	InstanceID string
 }
 
 // Outsider is not a member of the group.
-var Outsider = Member{Generation: sarama.GroupGenerationUndefined}
+var Outsider = Identity{Generation: sarama.GroupGenerationUndefined}
 
 // Commit stores commits for group in one request. Where the broker has less room for metadata
 // than a list needs, the list merges ranges until it fits, and so loses no offset.
-func (c *Client) Commit(group string, by Member, commits map[Partition]Commit) error {
+func (c *Client) Commit(group string, by Identity, commits map[Partition]offsets.Commit) error {
 	for len(commits) > 0 {
 		req := sarama.NewOffsetCommitRequest(c.Config(), group)
 		req.ConsumerID, req.ConsumerGroupGeneration, req.GroupInstanceId = by.ID, by.Generation, nil
@@ -92,7 +77,7 @@ func (c *Client) Commit(group string, by Member, commits map[Partition]Commit) e
 		}
 		sizes := map[Partition]int{}
 		for p, commit := range commits {
-			metadata := offsets.Shrink(commit.Metadata, c.MetadataLimit())
+			metadata := commit.Metadata(c.MetadataLimit())
 			req.AddBlockWithLeaderEpoch(p.Topic, p.ID, commit.Offset, -1, 0, metadata)
 			sizes[p] = len(metadata)
 		}

@@ -29,7 +29,7 @@ func (c *Client) DescribeGroup(group string) (*sarama.GroupDescription, error) {
 }
 
 // Leave takes a member out of group, by its ID or, from Kafka 2.4 on, by its instance ID.
-func (c *Client) Leave(group string, member Member) error {
+func (c *Client) Leave(group string, member Identity) error {
 	req := &sarama.LeaveGroupRequest{GroupId: group, MemberId: member.ID}
 	if member.InstanceID != "" {
 		req.Version, req.Members = 3, []sarama.MemberIdentity{{GroupInstanceId: &member.InstanceID}}
@@ -63,7 +63,7 @@ func (c *Client) Rebalance(group, protocol string) error {
 		return err
 	}
 	if res.Err != sarama.ErrMemberIdRequired { // before Kafka 2.2 the first join is the real one
-		return c.Leave(group, Member{ID: res.MemberId})
+		return c.Leave(group, Identity{ID: res.MemberId})
 	}
 	var wg sync.WaitGroup
 	var refusal error
@@ -76,7 +76,7 @@ func (c *Client) Rebalance(group, protocol string) error {
 	time.Sleep(arrival)
 	hangUp()
 	wg.Wait()
-	if err := c.Leave(group, Member{ID: res.MemberId}); refusal == nil {
+	if err := c.Leave(group, Identity{ID: res.MemberId}); refusal == nil {
 		return err
 	}
 	return refusal

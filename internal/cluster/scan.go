@@ -8,8 +8,8 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // Scan calls visit with the records of p whose offsets are in want, in order, a fetch at a time,
@@ -73,7 +73,7 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 		if err == nil || Denied(err) || errors.Is(err, ErrLegacyFormat) || errors.Is(err, ErrRecreated) || try == tries {
 			return err
 		}
-		chain.Reconnect.Sleep(ctx, try)
+		pace.Reconnect.Sleep(ctx, try)
 	}
 	return context.Cause(ctx)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // ErrRecreated is the error for offsets whose topic has given way to another of its name.
@@ -29,7 +29,7 @@ func (c *Client) Describe(topics ...string) ([]Partition, error) {
 	const tries = 6
 	for try := 1; ; try++ {
 		partitions, err := c.describe(topics)
-		if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || try == tries || !chain.Reconnect.Sleep(c.ctx, try) {
+		if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || try == tries || !pace.Reconnect.Sleep(c.ctx, try) {
 			return partitions, err
 		}
 	}

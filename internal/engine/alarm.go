@@ -1,111 +1,74 @@
 package engine
 
-import (
-	"log/slog"
-	"time"
-)
+import "time"
 
 const (
-	// tick is how often a busy partition marks and tidies up. An idle one sets no timer.
+	// tick is how often a busy partition counts and tidies up. An idle one sets no timer.
 	tick = 100 * time.Millisecond
-	// maxWait keeps sums of waits and instants from overflowing.
-	maxWait = 50 * 365 * 24 * time.Hour
+	// MaxWait is the longest wait that counts in full. It keeps sums of waits and instants from overflowing.
+	MaxWait = 50 * 365 * 24 * time.Hour
 )
 
-// The alarm is the one timer for records coming due, partial batches and ticks.
+// An alarm is a partition's clock, and its one timer for records coming due, partial batches and ticks.
+// An instant is a duration since the epoch, which is cheaper to read than time.Now.
 type alarm struct {
+	epoch time.Time
+	ring  func() // called on a goroutine of its own, which must call rang
+
+	now    time.Duration // the last reading of the clock
+	ticked time.Duration
 	timer  *time.Timer
 	set    bool
 	at     time.Duration
-	ticked time.Duration
+}
+
+// read brings now up to date, and returns it.
+func (a *alarm) read() time.Duration {
+	a.now = time.Since(a.epoch)
+	return a.now
 }
 
 // reached reports whether the instant t has come, and sets the alarm for it if not.
-func (p *Partition) reached(t time.Duration) bool {
-	if t <= p.now {
+func (a *alarm) reached(t time.Duration) bool {
+	if t <= a.now || t <= a.read() {
 		return true
 	}
-	if p.now = p.clock(); t <= p.now {
-		return true
-	}
-	p.wakeAt(t)
+	a.wakeAt(t)
 	return false
 }
 
 // wakeAt has ring called at t or before.
-func (p *Partition) wakeAt(t time.Duration) {
-	a := &p.alarm
+func (a *alarm) wakeAt(t time.Duration) {
 	if a.set && a.at <= t {
 		return
 	}
 	a.set, a.at = true, t
 	if a.timer == nil {
-		a.timer = time.AfterFunc(t-p.clock(), p.ring)
+		a.timer = time.AfterFunc(t-time.Since(a.epoch), a.ring)
 	} else {
-		a.timer.Reset(t - p.clock())
+		a.timer.Reset(t - time.Since(a.epoch))
 	}
 }
 
 // tickSoon makes sure of a tick, without reading the clock if one is coming.
-func (p *Partition) tickSoon() {
-	if a := &p.alarm; !a.set || a.at > p.now+tick {
-		p.now = p.clock()
-		p.wakeAt(p.now + tick)
+func (a *alarm) tickSoon() {
+	if !a.set || a.at > a.now+tick {
+		a.wakeAt(a.read() + tick)
 	}
 }
 
-func (p *Partition) ring() {
-	var stuck []int64
-	p.mu.Lock()
-	p.alarm.set, p.now = false, p.clock()
-	if p.phase != closed {
-		if p.now-p.alarm.ticked >= tick {
-			stuck = p.tick()
-		}
-		p.schedule()
-		if p.restless() {
-			p.wakeAt(p.alarm.ticked + tick)
-		}
-		p.notify()
+// rang notes that the alarm has gone off, and reports whether it is time for a tick.
+func (a *alarm) rang() (ticks bool) {
+	a.set = false
+	if a.read()-a.ticked < tick {
+		return false
 	}
-	p.mu.Unlock()
-
-	for _, offset := range stuck {
-		if log := p.route.Log.rationed(aboutOddity); log != nil {
-			log.LogAttrs(p.ctx, slog.LevelWarn, "handler is stuck: it ignores its timeout", coordinates(p.topic, p.id, offset)...)
-		}
-	}
+	a.ticked = a.now
+	return true
 }
 
-// tick returns the offsets of the messages that are newly stuck.
-func (p *Partition) tick() (stuck []int64) {
-	p.alarm.ticked = p.now
-	p.flush()
-	in := &p.intake
-	in.taken = [...]int64{0, in.taken[0], in.taken[1]}
-	p.regulate()
-	p.detachQueued()
-	for i := range p.window.entries.Len() {
-		e := *p.window.entries.At(i)
-		if p.now-e.fetched < detachAfter {
-			break
-		}
-		if e.state == waiting {
-			e.own()
-		}
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
 	}
-	for w := range p.timed {
-		if !w.reported && w.stuck(p.now) {
-			w.reported = true
-			stuck = append(stuck, w.first)
-		}
-	}
-	return stuck
-}
-
-// restless reports whether another tick has something to do.
-func (p *Partition) restless() bool {
-	in := &p.intake
-	return p.unmarked || p.successes > 0 || len(p.timed) > 0 || p.phase == draining ||
-		in.taken != [3]int64{} || in.bytes > 0 && p.alarm.ticked-in.received < detachAfter
 }

@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/IBM/sarama"
-
-	"github.com/shunt/shunt/internal/offsets"
 )
 
 // A Budget shares a limit on buffered records equally among the partitions in play.
@@ -14,7 +12,7 @@ type Budget struct {
 	limit int64
 
 	mu         sync.Mutex
-	partitions atomic.Int64
+	partitions int64
 	pauseAt    atomic.Int64 // the bytes at which a partition stops fetching
 }
 
@@ -30,14 +28,9 @@ func (b *Budget) FetchSize(partitions int) int32 {
 func (b *Budget) add(partitions int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.partitions += partitions
 	// Half of a share is left for the fetch that is under way when a partition pauses.
-	b.pauseAt.Store(b.limit / max(1, b.partitions.Add(partitions)) / 2)
-}
-
-// metadataLimit returns the room for a partition's list of drops. A commit of all partitions
-// is one record batch to the broker, which refuses it beyond 1 MiB.
-func (b *Budget) metadataLimit() int {
-	return int(min(offsets.MaxMetadata, (512<<10)/max(1, b.partitions.Load())))
+	b.pauseAt.Store(b.limit / max(1, b.partitions) / 2)
 }
 
 // sizeOf estimates the memory that a fetched record takes.

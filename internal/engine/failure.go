@@ -1,22 +1,15 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
-
-	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/telemetry"
 )
-
-// minProbeWait is the least time between two probes of an outage.
-const minProbeWait = 10 * time.Millisecond
 
 // A MarkedError is a handler's error with its advice on what to do about it.
 // Of several in a chain of errors, the outermost counts.
@@ -35,9 +28,6 @@ type Failure struct {
 	Err      error
 	Attempts int // so far, across deliveries
 	Next     chain.Next
-	// Unavailable means that the attempt did not count, and is made again after Next.Wait at the earliest.
-	Unavailable bool
-	Replayed    bool // the attempt was a replay's
 }
 
 // inspect reads a handler's error. Its methods are the handler's code, and panic on a nil pointer in it.
@@ -59,8 +49,8 @@ func (p *Partition) inspect(err error) (fault telemetry.Fault, mark *MarkedError
 	return fault, mark
 }
 
-// crashed returns the error for a handler that did not return, given what recover returned.
-func (w *worker) crashed(value any) error {
+// panicked returns the error for a handler that did not return, given what recover returned.
+func (w *worker) panicked(value any) error {
 	w.calling = false
 	err := errors.New("handler called runtime.Goexit")
 	if cause, ok := value.(error); ok {
@@ -68,23 +58,14 @@ func (w *worker) crashed(value any) error {
 	} else if value != nil {
 		err = fmt.Errorf("handler panicked: %v", value)
 	}
-	w.p.route.logPanic(w.ctx, "handler", w.batch[0].Record, err.Error())
+	w.p.route.Log.panicked(w.ctx, "handler", w.batch[0].Record, err.Error())
 	return err
-}
-
-func (r *Route) logPanic(ctx context.Context, in string, rec *sarama.ConsumerMessage, text string) {
-	if log := r.Log.rationed(aboutPanic); log != nil {
-		log.LogAttrs(ctx, slog.LevelError, "recovered from a panic", append(coordinates(rec.Topic, rec.Partition, rec.Offset),
-			slog.String("in", in), slog.String("error", text), slog.String("stack", string(debug.Stack())))...)
-	}
 }
 
 // report tells the log and the topic's hook of a failed attempt.
 func (w *worker) report(e *entry, f Failure) {
 	p := w.p
-	if !f.Unavailable {
-		p.logFailure(e.offset, e.trail, f.Next)
-	}
+	p.logFailure(e.offset, e.trail, f.Next)
 	if p.route.OnFailure == nil {
 		return
 	}
@@ -94,7 +75,7 @@ func (w *worker) report(e *entry, f Failure) {
 		defer close(done)
 		defer func() {
 			if v := recover(); v != nil {
-				p.route.logPanic(w.ctx, "failure hook", e.Record, fmt.Sprint(v))
+				p.route.Log.panicked(w.ctx, "failure hook", e.Record, fmt.Sprint(v))
 			}
 		}()
 		p.route.OnFailure(w.ctx, &e.Delivery, f)
@@ -103,26 +84,28 @@ func (w *worker) report(e *entry, f Failure) {
 }
 
 func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
-	// A drop is never rationed, as the line may be all that anyone sees of it.
-	log, drop := p.route.Log.Logger, next.Kind == chain.Drop && p.src.Replay == nil
-	switch {
-	case next.Kind == chain.DeadLetter:
-		log = p.route.Log.rationed(aboutDeadLetter)
-	case !drop:
-		log = p.route.Log.rationed(aboutRetry)
+	var log *slog.Logger
+	switch next.Kind {
+	case chain.Outage: // the lane's hold has a line of its own
+	case chain.Drop:
+		log = p.route.Log.Logger // never rationed, as the line may be all that anyone sees of a drop
+	case chain.DeadLetter:
+		log = p.route.Log.rationed(logDeadLetter)
+	default:
+		log = p.route.Log.rationed(logRetry)
 	}
 	if log == nil {
 		return
 	}
-	attrs := append(coordinates(p.topic, p.id, offset), slog.Int("attempts", t.attempts), slog.String("error", t.fault.Text))
-	switch {
-	case drop:
+	attrs := append(p.at(offset), slog.Int("attempts", t.attempts), slog.String("error", t.fault.Text))
+	switch next.Kind {
+	case chain.Drop:
 		log.LogAttrs(p.ctx, slog.LevelError, "message dropped", attrs...)
-	case next.Kind == chain.Drop:
+	case chain.Keep:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "replayed message failed again", attrs...)
-	case next.Kind == chain.Inline:
+	case chain.Inline:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; retrying in process", append(attrs, slog.Duration("wait", next.Wait))...)
-	case next.Kind == chain.Hop:
+	case chain.Hop:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it on for a later retry", append(attrs, slog.String("to", next.Topic))...)
 	default:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it to the DLQ", append(attrs, slog.String("to", next.Topic))...)

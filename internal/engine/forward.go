@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -48,26 +46,27 @@ func (w *worker) newForward(e *entry, next chain.Next) *forward {
 	if e.Meta != nil {
 		f.meta = *e.Meta
 	} else {
-		f.meta = p.route.FirstMeta(rec)
+		f.meta = header.First(rec, p.route.Group)
 	}
 	if p.route.Batched && p.route.Tracer != nil {
 		f.ctx = p.route.Tracer.Extract(w.ctx, e.Record) // the batch's span stands in where the record has no trace
 	}
 
 	f.arrival = chain.Position{Step: f.meta.Step, Attempt: f.meta.StepAttempt}
-	f.key, f.value = rec.Key, rec.Value
 	f.request = produce.Request{Owner: f, Meta: &f.meta}
-	msg := &f.request.Message
-	if msg.Value = &f.value; f.key != nil {
-		msg.Key = &f.key
-	}
-	for i, h := range rec.Headers {
-		if header.IsUser(h.Key) {
-			msg.Headers = append(slices.Grow(msg.Headers, len(rec.Headers)-i), *h)
-		}
-	}
+	f.load(rec)
 	f.address()
 	return f
+}
+
+// load puts the bytes of rec in the request.
+func (f *forward) load(rec *sarama.ConsumerMessage) {
+	msg := &f.request.Message
+	f.key, f.value = rec.Key, rec.Value
+	msg.Value, msg.Headers = &f.value, header.Users(rec.Headers)
+	if f.key != nil {
+		msg.Key = &f.key
+	}
 }
 
 // address readies the request for f.next.
@@ -91,34 +90,34 @@ func (f *forward) address() {
 
 // detach copies the record out of its fetch, as it may have to wait for long.
 func (f *forward) detach() {
-	f.key, f.value = bytes.Clone(f.key), bytes.Clone(f.value)
-	for i, h := range f.request.Message.Headers {
-		f.request.Message.Headers[i] = sarama.RecordHeader{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)}
+	rec := &sarama.ConsumerMessage{Key: f.key, Value: f.value}
+	for i := range f.request.Message.Headers {
+		rec.Headers = append(rec.Headers, &f.request.Message.Headers[i])
 	}
+	f.load(detach(rec))
 }
 
-func (f *forward) outcome() telemetry.Outcome {
+func (f *forward) outcome() Outcome {
 	if f.next.Kind == chain.Hop {
-		return telemetry.Retried
+		return Retried
 	}
-	return telemetry.DeadLettered
+	return DeadLettered
 }
 
 // Retry implements produce.Owner: a publish is retried for as long as handlers may run.
 func (f *forward) Retry(err error) bool {
 	p := f.p
 	if !f.failing {
-		p.route.Metrics.Published(f.outcome(), true)
+		p.route.Metrics.Published(f.next.Kind == chain.Hop, true)
 		f.detach()
 	}
 	f.request.Message.Timestamp = time.Now() // retention counts from it, and a topic may refuse an old one
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.publishErr = err
+	p.forwards.failed(err, !f.failing)
 	if !f.failing {
 		f.failing = true
-		p.failing++
-		p.progressed()
+		p.progressedLocked()
 	}
 	return p.phase < halted
 }
@@ -128,7 +127,7 @@ func (f *forward) Done(err error) {
 	p := f.p
 	f.span.EndSend(&f.request.Message, err)
 	if err == nil || !f.failing {
-		p.route.Metrics.Published(f.outcome(), err != nil)
+		p.route.Metrics.Published(f.next.Kind == chain.Hop, err != nil)
 	}
 	outcome := f.outcome()
 	switch {
@@ -137,37 +136,40 @@ func (f *forward) Done(err error) {
 			p.route.Sender.Send(&f.request)
 			return
 		}
-		outcome = telemetry.Dropped
+		outcome = Dropped
 	case err != nil:
-		outcome = telemetry.Redeliver
+		outcome = Redeliver
 	}
-
-	p.mu.Lock()
-	p.publishing--
-	if f.failing {
-		p.failing--
-	}
-	// Once the partition has closed, its next owner delivers the record again.
-	settles := outcome != telemetry.Redeliver && p.phase != closed
-	if settles {
-		p.settle(f.entry, outcome)
-	}
-	p.progressed()
-	p.mu.Unlock()
-	if settles {
+	if f.settle(outcome) {
 		f.trail.end(outcome)
 	}
+}
+
+// settle gives the entry its outcome. It reports false if the partition's next owner is to deliver the record again.
+func (f *forward) settle(outcome Outcome) bool {
+	p := f.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forwards.done(f.failing)
+	settles := outcome != Redeliver && p.phase != closed
+	if settles {
+		p.settleLocked(f.entry, outcome)
+	}
+	p.progressedLocked()
+	return settles
 }
 
 // reroute finds another way for a record that is too large, and reports false if there is none.
 func (f *forward) reroute() bool {
 	p := f.p
-	if f.cut = !f.cut && len(f.trail.fault.Text) > shortError; !f.cut {
-		if log := p.route.Log.rationed(aboutOddity); log != nil {
+	f.cut = !f.cut && len(f.trail.fault.Text) > shortError // each topic gets one try with a short text
+	if !f.cut {
+		if log := p.route.Log.rationed(logAnomaly); log != nil {
 			log.LogAttrs(p.ctx, slog.LevelWarn, "record is too large to forward",
-				append(coordinates(p.topic, p.id, f.offset), slog.String("to", f.next.Topic))...)
+				append(p.at(f.offset), slog.String("to", f.next.Topic))...)
 		}
-		if f.next = p.route.Chain.Instead(f.next); f.next.Kind == chain.Drop {
+		f.next = p.route.Chain.Instead(f.next)
+		if f.next.Kind == chain.Drop {
 			p.logFailure(f.offset, f.trail, f.next)
 			return false
 		}

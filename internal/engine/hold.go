@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Hold is a reason why a partition is not moving freely.
 type Hold string
@@ -27,84 +30,65 @@ var Holds = []Hold{
 }
 
 const (
-	// fullAfter is how long the mark must stand still before a full window is a hold.
+	// fullAfter is how long the front must stand still before a full window is a hold.
 	// One that is merely full keeps a busy partition's pace.
 	fullAfter = 2 * time.Second
 	// busyAfter is how long a partition with work may start no handler before that is a hold.
 	busyAfter = time.Minute
 )
 
+// outranks reports whether h is more telling than other.
+func (h Hold) outranks(other Hold) bool {
+	return h != Free && (other == Free || slices.Index(Holds, h) < slices.Index(Holds, other))
+}
+
+// outsideHolds are those that a partition cannot see for itself, and is told of.
+type outsideHolds struct {
+	fetch     Hold
+	fetchErr  error
+	commitErr error // while it is set, no handler starts
+}
+
 // HoldFetch says why no records arrive: FetchFailing with its cause, TransactionOpen, or Free.
 func (p *Partition) HoldFetch(hold Hold, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.fetchHold, p.fetchErr = hold, cause
+	p.outside.fetch, p.outside.fetchErr = hold, cause
 }
 
-// HoldCommit says why p's marks are not being committed, and starts no handler until it is called with nil.
+// HoldCommit says why p's progress is not being committed, and starts no handler until it is called with nil.
 func (p *Partition) HoldCommit(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.commitErr = cause
-	p.schedule()
+	p.outside.commitErr = cause
+	p.scheduleLocked()
 }
 
-// hold returns the most telling hold and the error behind it, given whether a queued record is due.
-func (p *Partition) hold(due bool) (Hold, string) {
-	lane, backoff := p.route.Lane.State(), p.tellingBackoff()
+// holdLocked returns the most telling hold and the error behind it, given whether a queued record is due.
+func (p *Partition) holdLocked(due bool) (Hold, string) {
+	lane, backoff, now := p.route.Lane.State(), p.backoffs.telling(), p.alarm.now
 	switch {
-	case p.stuck():
+	case p.calls.anyStuck(now):
 		return Stuck, ""
 	case lane.Paused:
 		return Paused, ""
-	case p.failing > 0:
-		return PublishFailing, p.publishErr.Error()
-	case p.fetchHold == FetchFailing:
-		return FetchFailing, p.fetchErr.Error()
-	case p.commitErr != nil:
-		return CommitFailing, p.commitErr.Error()
+	case p.forwards.err() != nil:
+		return PublishFailing, p.forwards.err().Error()
+	case p.outside.fetch == FetchFailing:
+		return FetchFailing, p.outside.fetchErr.Error()
+	case p.outside.commitErr != nil:
+		return CommitFailing, p.outside.commitErr.Error()
 	case lane.Unavailable:
 		return Unavailable, lane.Cause
-	case backoff.unavailable:
+	case backoff.hold == Unavailable:
 		return Unavailable, backoff.cause
-	case due && p.window.entries.Len() >= p.route.Prefetch && p.waitedSince(p.markedAt) >= fullAfter:
+	case due && p.window.len() >= p.route.Prefetch && p.window.waitedSince(p.window.movedAt, now) >= fullAfter:
 		return PrefetchFull, backoff.cause
-	case len(p.backoffs) > 0:
-		return BackingOff, backoff.cause
-	case (p.running > 0 || p.submitted) && p.waitedSince(p.startedAt) >= busyAfter:
+	case backoff.hold != Free:
+		return backoff.hold, backoff.cause
+	case (p.calls.running > 0 || p.submitted) && p.window.waitedSince(p.calls.startedAt, now) >= busyAfter:
 		return Busy, ""
 	default:
-		return p.fetchHold, ""
+		return p.outside.fetch, ""
 	}
-}
-
-func (p *Partition) stuck() bool {
-	for w := range p.timed {
-		if w.stuck(p.now) {
-			return true
-		}
-	}
-	return p.defiant
-}
-
-// tellingBackoff returns one that waits for a dependency, or else the one with the oldest message.
-func (p *Partition) tellingBackoff() (telling backoff) {
-	for b := range p.backoffs {
-		if b.unavailable {
-			return *b
-		}
-		if telling.entries == nil || b.entries[0].offset < telling.entries[0].offset {
-			telling = *b
-		}
-	}
-	return telling
-}
-
-// waitedSince returns how long the window's first record has been due, counting from t at the earliest.
-func (p *Partition) waitedSince(t time.Duration) time.Duration {
-	if p.window.entries.Len() == 0 {
-		return 0
-	}
-	first := *p.window.entries.At(0)
-	return p.now - max(t, first.due, first.fetched)
 }

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"runtime"
+	"sort"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -9,181 +9,145 @@ import (
 	"github.com/shunt/shunt/internal/fifo"
 )
 
-const (
-	// maxGulp is the most records taken from the claim for one turn of the lock.
-	maxGulp = 512
-	// readAhead is what a partition queues beyond what it has lately been getting through.
-	readAhead = 6 << 20
-	// maxPublishing is how many publishes a partition lets await their turn. More would not fill
-	// batches better, and would fall out of the processor's cache before they are encoded.
-	maxPublishing = 1024
-)
+// readAhead is what a partition queues beyond what it has lately been getting through.
+const readAhead = 6 << 20
 
-// The intake holds the records that are fetched and not yet in the window.
+// The intake holds the records that are fetched and not yet in the window. It counts the bytes of
+// all unsettled records, wherever they are, and turns the fetch off while they are too many.
 type intake struct {
-	queue fifo.Queue[queued]
-	owned int // how many at the front of queue are detached
+	budget *Budget
+	fetch  func(on bool) // nil once the intake has stopped
 
-	next     int64         // every record below this offset has been received
-	received time.Duration // when the last one was
-	end      int64         // of the log, as told by SetEnd
-	awaited  time.Duration // when end last came to lie past next
+	queue    fifo.Queue[queued]
+	detached int // how many at the front of queue are
+	lastDue  time.Duration
 
-	// On a retry topic.
-	lastDue   time.Duration
-	sightings sightings
+	next       int64         // every record below this offset has been received
+	receivedAt time.Duration // when the last one was
+	end        int64         // of the log, as told by setEnd
+	behindAt   time.Duration // when end last came to lie past next
 
 	paused bool
-	bytes  int64    // of all unsettled records, in the window too
+	bytes  int64    // of all unsettled records
 	queued int64    // of those in queue
 	taken  [3]int64 // from queue, in this tick and the ones before
 }
 
 type queued struct {
-	rec     *sarama.ConsumerMessage
-	stored  *sarama.ConsumerMessage // rec as it is in the log, if interceptors have seen it
-	size    int64
-	fetched time.Duration
-	due     time.Duration // never before that of the record ahead
+	rec, stored *sarama.ConsumerMessage // as in an Arrival
+	size        int64
+	fetched     time.Duration
+	due         time.Duration // never before that of the record ahead
 }
 
-// Receive takes in records until their channel closes or the session ends. It may be called again,
-// with records that go on from Position. It never waits for handlers: a full channel would stall
-// every partition on the same broker.
-func (p *Partition) Receive(records <-chan *sarama.ConsumerMessage) {
-	ended := p.sess.Context().Done()
-	var gulp []queued
-	flooded := false
-	for {
-		select {
-		case rec, ok := <-records:
-			if !ok {
-				return
-			}
-			gulp = append(gulp[:0], queued{rec: rec, size: sizeOf(rec)})
-		case <-ended:
-			return
+// add queues the arrivals, which are all that is wanted of the records below next.
+func (in *intake) add(arrivals []Arrival, next int64, now time.Duration) {
+	for _, a := range arrivals {
+		due := now + a.Wait
+		if in.queue.Len() > 0 {
+			due = max(due, in.lastDue)
 		}
-		flood := len(records) > maxGulp
-		if flood && !flooded {
-			// sarama fetches again once every claim has its share of the answer. Let the others
-			// have theirs first, and handlers will run while the next fetch is under way.
-			runtime.Gosched()
-		}
-		flooded = flood
-		for range min(len(records), maxGulp) {
-			rec := <-records
-			gulp = append(gulp, queued{rec: rec, size: sizeOf(rec)})
-		}
-		if p.sess.Context().Err() != nil {
-			return
-		}
-		p.enqueue(gulp)
-		clear(gulp)
+		in.queue.Push(queued{a.Record, a.Stored, a.size, now, due})
+		in.bytes, in.queued, in.lastDue = in.bytes+a.size, in.queued+a.size, due
 	}
+	in.receivedAt = now
+	in.pass(next)
+	in.regulate()
 }
 
-// Take is Receive for records that are at hand.
-func (p *Partition) Take(records []*sarama.ConsumerMessage) {
-	gulp := make([]queued, len(records))
-	for i, rec := range records {
-		gulp[i] = queued{rec: rec, size: sizeOf(rec)}
+// pass notes that no record below next is left to receive.
+func (in *intake) pass(next int64) { in.next = max(in.next, next) }
+
+// first returns the oldest queued record, or nil. It is valid until the queue changes.
+func (in *intake) first() *queued {
+	if in.queue.Len() == 0 {
+		return nil
 	}
-	if len(gulp) > 0 {
-		p.enqueue(gulp)
-	}
+	return in.queue.At(0)
 }
 
-func (p *Partition) enqueue(gulp []queued) {
-	next := gulp[len(gulp)-1].rec.Offset + 1
-	wall := time.Now()
-	now := wall.Sub(p.epoch)
-	for i := range gulp {
-		gulp[i].fetched, gulp[i].due = now, now
+// front returns the lowest offset that the intake holds or awaits.
+func (in *intake) front() int64 {
+	if q := in.first(); q != nil {
+		return q.rec.Offset
 	}
-	if p.step >= 0 {
-		gulp = p.readHops(gulp, wall)
-	}
-	if len(p.route.Interceptors) > 0 && p.src.Replay == nil { // a replay's filter has needed them already
-		p.intercept(gulp)
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.phase > live {
-		return
-	}
-	in := &p.intake
-	p.now, in.received = max(p.now, now), now
-	if p.step >= 0 {
-		p.limitWaits(gulp)
-	}
-	for _, q := range gulp {
-		in.bytes += q.size
-		in.queued += q.size
-		in.queue.Push(q)
-	}
-	in.next = max(in.next, next)
-	p.passGap()
-	p.regulate()
-	p.schedule()
-	p.wakeAt(now + tick)
+	return in.next
 }
 
-// Pass tells p that no record below next is left to receive: what remains there are transaction
-// markers, aborted records, or offsets that have left the log. The mark passes them in its turn.
-func (p *Partition) Pass(next int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.phase == live && next > p.intake.next {
-		p.intake.next = next
-		p.flush()
+// pop removes the first record, and reports whether it is detached. Its bytes stay counted.
+func (in *intake) pop() (q queued, detached bool) {
+	q = in.queue.Pop()
+	in.queued -= q.size
+	in.taken[0] += q.size
+	if in.detached == 0 {
+		return q, false
 	}
+	in.detached--
+	return q, true
 }
 
-// Received reports whether any record has arrived.
-func (p *Partition) Received() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.intake.received > 0
-}
-
-// Position returns the offset from which p needs records, and whether it is asking for them.
-func (p *Partition) Position() (next int64, fetching bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.intake.next, !p.intake.paused
-}
+// charge counts more bytes for unsettled records, or fewer.
+func (in *intake) charge(bytes int64) { in.bytes += bytes }
 
 // regulate pauses the fetch while the partition holds its share of the budget, or as much as it
 // needs: enough to stay busy through the poll that a resumed fetch has to wait out.
-func (p *Partition) regulate() {
-	in := &p.intake
-	full := in.bytes > p.route.Budget.pauseAt.Load() || in.queued > readAhead+in.taken[0]+in.taken[1]+in.taken[2]
-	if full != in.paused && p.phase <= live {
+func (in *intake) regulate() {
+	full := in.bytes > in.budget.pauseAt.Load() || in.queued > readAhead+in.taken[0]+in.taken[1]+in.taken[2]
+	if full != in.paused && in.fetch != nil {
 		in.paused = full
-		p.src.Fetch(!full)
+		in.fetch(!full)
 	}
 }
 
-// crowded reports whether the window can take no more for now.
-func (p *Partition) crowded() bool {
-	return p.window.entries.Len() >= p.route.Prefetch || p.publishing-p.failing >= maxPublishing
+// starved reports whether nothing is queued, and nothing will be before some record settles.
+func (in *intake) starved() bool { return in.paused && in.queue.Len() == 0 }
+
+// tick lets the recent rate fade, and detaches the records that have waited too long.
+func (in *intake) tick(now time.Duration) {
+	in.taken = [...]int64{0, in.taken[0], in.taken[1]}
+	in.regulate()
+	for ; in.detached < in.queue.Len() && now-in.queue.At(in.detached).fetched >= detachAfter; in.detached++ {
+		q := in.queue.At(in.detached)
+		q.rec = detach(q.rec)
+	}
 }
 
-// admit moves the first queued record into the window, if it is due and there is room.
-func (p *Partition) admit() *entry {
-	in := &p.intake
-	if in.queue.Len() == 0 || p.crowded() || !p.reached(in.queue.At(0).due) {
-		return nil
-	}
-	q := in.queue.Pop()
-	in.queued -= q.size
-	in.taken[0] += q.size
-	e := p.window.push(q)
-	if in.owned > 0 {
-		in.owned--
-		e.owned = true
-	}
-	return e
+func (in *intake) needsTick(lastTick time.Duration) bool {
+	return in.taken != [3]int64{} || in.bytes > 0 && lastTick-in.receivedAt < detachAfter
 }
+
+// setEnd notes where the log ends.
+func (in *intake) setEnd(end int64, now time.Duration) {
+	if in.end <= in.next {
+		in.behindAt = now
+	}
+	in.end = end
+}
+
+// count returns how many records are queued, and how many of them are due.
+func (in *intake) count(now time.Duration) (all, due int) {
+	return in.queue.Len(), sort.Search(in.queue.Len(), func(i int) bool { return in.queue.At(i).due > now })
+}
+
+// unfetched returns how many records have yet to arrive, given the end of the log as of the last fetch.
+func (in *intake) unfetched(end int64) int64 {
+	n := end - in.next
+	if n == 1 && !in.paused {
+		n = 0 // every transaction ends in a marker, and setEnd soon tells if this is a record
+	}
+	return max(0, n, in.end-in.next)
+}
+
+// awaitedFor returns how long a record that is in the log has been failing to arrive.
+func (in *intake) awaitedFor(now time.Duration) time.Duration {
+	if in.end <= in.next {
+		return 0
+	}
+	return now - max(in.behindAt, in.receivedAt)
+}
+
+// stop leaves the fetch alone from now on.
+func (in *intake) stop() { in.fetch = nil }
+
+// close lets go of the queued records, and keeps the front where it is.
+func (in *intake) close() { *in = intake{next: in.front(), paused: true} }

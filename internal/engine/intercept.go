@@ -7,29 +7,29 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// intercept lets the interceptors change each record, and keeps a copy of what they were given.
-func (p *Partition) intercept(gulp []queued) {
-	for i := range gulp {
-		q := &gulp[i]
-		q.stored = detach(q.rec)
-		p.route.Intercept(p.ctx, q.rec)
-		q.size += sizeOf(q.rec)
+// Intercept lets the route's interceptors change each record, and keeps a copy of what they were given.
+func (r *Route) Intercept(ctx context.Context, arrivals []Arrival) {
+	if len(r.Interceptors) == 0 {
+		return
+	}
+	for i := range arrivals {
+		a := &arrivals[i]
+		a.Stored = detach(a.Record)
+		for _, interceptor := range r.Interceptors {
+			r.apply(ctx, interceptor, a)
+		}
+		a.size += sizeOf(a.Record)
 	}
 }
 
-// Intercept applies the route's interceptors to rec, in place. As in sarama, one that panics stops
-// neither the others nor the delivery. None can change where the record is, as marks depend on that.
-func (r *Route) Intercept(ctx context.Context, rec *sarama.ConsumerMessage) {
-	topic, partition, offset := rec.Topic, rec.Partition, rec.Offset
-	for _, interceptor := range r.Interceptors {
-		func() {
-			defer func() {
-				rec.Topic, rec.Partition, rec.Offset = topic, partition, offset
-				if v := recover(); v != nil {
-					r.logPanic(ctx, "interceptor", rec, fmt.Sprint(v))
-				}
-			}()
-			interceptor.OnConsume(rec)
-		}()
-	}
+// apply calls one interceptor. As in sarama, one that panics stops neither the others nor the delivery.
+// None can change where the record is, as the commit depends on that.
+func (r *Route) apply(ctx context.Context, interceptor sarama.ConsumerInterceptor, a *Arrival) {
+	defer func() {
+		a.Record.Topic, a.Record.Partition, a.Record.Offset = a.Stored.Topic, a.Stored.Partition, a.Stored.Offset
+		if v := recover(); v != nil {
+			r.Log.panicked(ctx, "interceptor", a.Record, fmt.Sprint(v))
+		}
+	}()
+	interceptor.OnConsume(a.Record)
 }

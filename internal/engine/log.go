@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"context"
 	"log/slog"
+	"runtime/debug"
 	"sync/atomic"
 
+	"github.com/IBM/sarama"
 	"golang.org/x/time/rate"
 )
 
@@ -18,11 +21,11 @@ type Log struct {
 type subject int
 
 const (
-	aboutRetry subject = iota
-	aboutDeadLetter
-	aboutPanic
-	aboutOtherGroup
-	aboutOddity
+	logRetry subject = iota
+	logDeadLetter
+	logPanic
+	logOtherGroup
+	logAnomaly
 	subjectCount
 )
 
@@ -52,4 +55,23 @@ func (l *Log) rationed(about subject) *slog.Logger {
 		return l.With("suppressed", n)
 	}
 	return l.Logger
+}
+
+func (l *Log) panicked(ctx context.Context, in string, rec *sarama.ConsumerMessage, text string) {
+	if log := l.rationed(logPanic); log != nil {
+		log.LogAttrs(ctx, slog.LevelError, "recovered from a panic", append(coordinates(rec.Topic, rec.Partition, rec.Offset),
+			slog.String("in", in), slog.String("error", text), slog.String("stack", string(debug.Stack())))...)
+	}
+}
+
+// OtherGroup reports a hop that is left to the group that made it.
+func (l *Log) OtherGroup(ctx context.Context, rec *sarama.ConsumerMessage, group, other string) {
+	if log := l.rationed(logOtherGroup); log != nil {
+		log.LogAttrs(ctx, slog.LevelWarn, "retry topic is shared with another group; its retry is not run unless that group runs it",
+			append(coordinates(rec.Topic, rec.Partition, rec.Offset), slog.String("group", group), slog.String("other_group", other))...)
+	}
+}
+
+func coordinates(topic string, partition int32, offset int64) []slog.Attr {
+	return []slog.Attr{slog.String("topic", topic), slog.Int("partition", int(partition)), slog.Int64("offset", offset)}
 }

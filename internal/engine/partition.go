@@ -2,10 +2,9 @@ package engine
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/telemetry"
@@ -15,75 +14,50 @@ import (
 type phase int
 
 const (
-	loading  phase = iota // records are taken in, but none runs before Start
+	loading  phase = iota // it waits for Start
 	live                  // messages run
 	draining              // only messages below the highest one started may start
 	halted                // handlers are canceled; results are still recorded
 	closed                // nothing more is recorded
 )
 
-// A Partition runs the messages of one claim. Its methods are safe for concurrent use.
+// A Partition runs the messages of one source. Its methods are safe for concurrent use.
 type Partition struct {
-	route *Route
-	claim Claim
-	sess  Session
-	src   Controls
-	topic string
-	id    int32
-	step  int       // of the chain that feeds this topic, or -1
-	epoch time.Time // instants are durations since it, which is cheaper than time.Now
-
+	route   *Route
+	src     Source
+	owned   context.Context // ends when the partition is taken away
 	ctx     context.Context // the handlers'
 	cancel  context.CancelFunc
-	changed chan struct{} // wakes Run while it waits for work to end
+	changed chan struct{} // wakes await
 
 	// mu guards all that follows, and is never held while a handler runs.
 	mu    sync.Mutex
 	phase phase
-	now   time.Duration // a recent reading of the clock
 
-	intake    intake
-	scheduler scheduler
-	window    window
 	alarm     alarm
+	intake    intake
+	window    window
+	scheduler scheduler
+	calls     calls
+	backoffs  backoffs
+	forwards  forwards
+	outside   outsideHolds
 
-	submitted  bool // the lane holds a turn for p that has not begun
-	awaited    bool // Run listens on changed
-	defiant    bool // a handler has long outlived its canceled context
-	running    int  // messages in handlers
-	publishing int  // publishes under way
-	failing    int  // of those, the ones that have failed once
-	publishErr error
-	commitErr  error // while it is set, no handler starts
-	fetchHold  Hold
-	fetchErr   error
-	startedAt  time.Duration // when a handler last started
-	backoffs   map[*backoff]struct{}
-	timed      map[*worker]struct{} // the workers whose handlers have a timeout
-	started    int64                // the highest offset given to a handler
-	successes  int                  // not counted in the metrics yet
-
-	// mark is what Session.MarkMessage is called with: the last record that the window passed.
-	mark     sarama.ConsumerMessage
-	unmarked bool
-	markedAt time.Duration
-	drops    offsets.List
-	metadata string // drops as encoded, unless stale
-	stale    bool
+	submitted bool          // the lane holds a turn for p that has not begun
+	awaited   bool          // await listens on changed
+	tokensAt  time.Duration // when the route's limiter is worth asking again
+	successes int           // that the route has not been told of
 }
 
-// Open returns the partition for a claim. The caller must call Run or Stop, and nothing runs before Start.
-func (r *Route) Open(sess Session, claim Claim, src Controls) *Partition {
+// Open returns a partition that is the caller's until ctx ends. The caller must call Start before
+// it gives the partition records, and in any case Stop.
+func (r *Route) Open(ctx context.Context, src Source) *Partition {
 	p := &Partition{
-		route: r, claim: claim, sess: sess, src: src, topic: claim.Topic(), id: claim.Partition(), step: -1, epoch: time.Now(),
-		changed: make(chan struct{}, 1), backoffs: map[*backoff]struct{}{}, timed: map[*worker]struct{}{}, started: -1,
-		scheduler: newScheduler(r.Ordering, r.BatchSize),
+		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1), intake: intake{budget: r.Budget, fetch: src.Fetch},
+		scheduler: newScheduler(r.Ordering, r.BatchSize), calls: newCalls(), backoffs: backoffs{},
 	}
-	if src.Replay == nil {
-		p.step = r.step(p.topic)
-	}
-	p.mark = sarama.ConsumerMessage{Topic: p.topic, Partition: p.id, Offset: -1}
-	ctx := context.WithoutCancel(sess.Context()) // a drain outlasts it
+	p.alarm = alarm{epoch: time.Now(), ring: p.ring}
+	ctx = context.WithoutCancel(ctx) // a drain outlasts it
 	if r.Tracer != nil {
 		ctx = telemetry.Detach(ctx)
 	}
@@ -92,55 +66,98 @@ func (r *Route) Open(sess Session, claim Claim, src Controls) *Partition {
 	return p
 }
 
-// Start lets messages run, given the commit that the claim starts from. Every mark carries its list of drops on.
-func (p *Partition) Start(from offsets.Commit) {
+// Start readies p for the records from offset next on.
+func (p *Partition) Start(next int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.phase == loading {
-		p.phase, p.mark.Offset, p.drops, p.stale = live, from.Offset-1, from.List, true
-		p.intake.next = max(p.intake.next, from.Offset)
-		p.schedule()
+		p.phase = live
+		p.intake.pass(next)
 	}
 }
 
-// Run receives the records of the claim until it ends, and then stops.
-func (p *Partition) Run() {
-	p.Receive(p.claim.Messages())
-	if p.src.Replay != nil {
-		p.await(p.finished, p.sess.Context().Done())
-	}
-	p.Stop()
+// Progress is how far a partition has come.
+type Progress struct {
+	Next     int64       // every record below this offset is settled
+	Drops    []int64     // those of them that were dropped or failed, and that no earlier Progress has named
+	Finished offsets.Set // the offsets beyond Next that are settled and were not dropped
 }
 
-func (p *Partition) clock() time.Duration { return time.Since(p.epoch) }
+// Progress returns how far p has come since Start. Only one caller may use it, as it names each drop once.
+func (p *Partition) Progress() Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	progress := Progress{Next: p.intake.front(), Drops: p.window.takeDrops(), Finished: p.window.finished()}
+	if first := p.window.first(); first != nil {
+		progress.Next = first.offset
+	}
+	return progress
+}
 
-// finished reports whether every record taken in is settled.
-func (p *Partition) finished() bool { return p.intake.queue.Len() == 0 && p.window.entries.Len() == 0 }
+// settleLocked records the outcome of e, which must not be used afterwards.
+func (p *Partition) settleLocked(e *entry, outcome Outcome) {
+	if outcome == Success {
+		p.successes++
+	} else {
+		p.route.Count(outcome, 1)
+	}
+	p.intake.charge(-e.size)
+	p.window.settle(e, outcome == Dropped || outcome == Failed)
+}
+
+// progressedLocked follows up on records that have settled.
+func (p *Partition) progressedLocked() {
+	if p.phase == closed {
+		return
+	}
+	p.intake.regulate()
+	p.scheduleLocked()
+	if !p.submitted && p.calls.running == 0 && p.forwards.awaited() == 0 {
+		p.tallyLocked()
+	} else {
+		p.alarm.tickSoon()
+	}
+	p.notifyLocked()
+}
+
+// tallyLocked does the bookkeeping that would cost too much for each message.
+func (p *Partition) tallyLocked() {
+	if p.successes > 0 {
+		p.route.Count(Success, p.successes)
+		p.successes = 0
+	}
+	p.window.dateMove(p.alarm.read())
+}
 
 // await blocks until done, which is called under the lock, reports true. It reports false if abort closes first.
 func (p *Partition) await(done func() bool, abort <-chan struct{}) bool {
-	for {
+	check := func() bool {
 		p.mu.Lock()
-		ok := done()
-		p.awaited = !ok
-		p.mu.Unlock()
-		if ok {
-			return true
-		}
+		defer p.mu.Unlock()
+		p.awaited = !done()
+		return !p.awaited
+	}
+	for !check() {
 		select {
 		case <-p.changed:
 		case <-abort:
 			return false
 		}
 	}
+	return true
 }
 
-// notify has await look again. The caller holds the lock.
-func (p *Partition) notify() {
+// notifyLocked has await look again.
+func (p *Partition) notifyLocked() {
 	if p.awaited {
 		select {
 		case p.changed <- struct{}{}:
 		default:
 		}
 	}
+}
+
+// at returns the attributes that name one of p's records in the log.
+func (p *Partition) at(offset int64) []slog.Attr {
+	return coordinates(p.src.Topic, p.src.Partition, offset)
 }

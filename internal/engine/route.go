@@ -1,18 +1,22 @@
-// Package engine takes the records of one partition from its claim to their mark:
+// Package engine runs the records of one partition, from their arrival until they are settled:
 //
-//	intake -> schedule -> attempt -> chain -> forward
-//	  |                                          |
-//	  +------------- window: mark <--------------+
+//	source -> intake -> scheduler -> attempt -> policy -> forward
+//	                                                         |
+//	                       Progress <- window <--------------+
 //
-// It serves every ordering, batches and replay.
+// It serves every ordering, with and without batches. What differs between a main topic, a retry
+// topic and a replay is in a Policy, and whoever stores the Progress decides its format.
+//
+// A Partition joins the parts. Each part owns its state, has no lock, and knows no other part's
+// fields; the partition's one mutex guards them all. A method whose name ends in Locked needs that mutex.
 package engine
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/IBM/sarama"
+	"golang.org/x/time/rate"
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/header"
@@ -35,7 +39,7 @@ const (
 // A Delivery is one receipt of a record.
 type Delivery struct {
 	Record *sarama.ConsumerMessage
-	Meta   *header.Meta // nil on a main topic
+	Meta   *header.Meta // its history; nil on a main topic
 }
 
 // A Handler makes one attempt at some deliveries, and keeps neither them nor the slice.
@@ -46,6 +50,24 @@ type Handler func(ctx context.Context, batch []*Delivery) error
 type Errors []error
 
 func (Errors) Error() string { return "some messages of the batch failed" }
+
+// An Outcome is how a delivery ended, in the word that metrics and spans use.
+type Outcome string
+
+// The outcomes.
+const (
+	Success      Outcome = "success"
+	Retried      Outcome = "retried" // it is stored in a retry topic
+	DeadLettered Outcome = "dlq"
+	Dropped      Outcome = "dropped"
+	Redeliver    Outcome = "redeliver" // its publish had not succeeded when the partition was released
+	Canceled     Outcome = "canceled"
+	OtherGroup   Outcome = "other_group" // it is a hop that is left to the group that made it
+	Failed       Outcome = "failed"      // it stays where it is; on a batch's span, some of the batch failed
+)
+
+// Outcomes lists those that a main or retry topic counts.
+var Outcomes = []Outcome{Success, Retried, DeadLettered, Dropped, Redeliver, Canceled, OtherGroup}
 
 // Rules are what a registered topic asks for.
 type Rules struct {
@@ -76,67 +98,22 @@ func (r Rules) Consumed() []string {
 // its retry topics share one.
 type Route struct {
 	Rules
-	Group  string
-	Lane   *pool.Lane
-	Budget *Budget
-	Sender Sender // may be nil if the chain publishes nothing
-	Scale  pace.Scale
+	Group   string
+	Lane    *pool.Lane
+	Budget  *Budget
+	Limiter *rate.Limiter // gives each message a token as its attempt starts; nil, or with a burst of a whole batch
+	Sender  Sender        // may be nil if the chain publishes nothing
+	Scale   pace.Scale
 	// Interceptors see each delivery once. What they change reaches the handler, and is never forwarded.
 	Interceptors []sarama.ConsumerInterceptor
-	Log          *Log
-	Tracer       *telemetry.Tracer  // may be nil
-	Metrics      *telemetry.Metrics // may be nil
+	// Count is told of n deliveries that have ended. It must not block or call a partition.
+	Count   func(outcome Outcome, n int)
+	Log     *Log
+	Tracer  *telemetry.Tracer  // may be nil
+	Metrics *telemetry.Metrics // may be nil
 }
 
 // A Sender publishes hops and dead letters. Send must neither block nor call the request's owner.
 type Sender interface {
 	Send(*produce.Request)
-}
-
-// A Claim is a partition's stream of records. Its channel closes when the partition is taken away.
-type Claim interface {
-	Topic() string
-	Partition() int32
-	Messages() <-chan *sarama.ConsumerMessage
-}
-
-// A Session takes marks. Its context ends when every partition is taken away.
-type Session interface {
-	Context() context.Context
-	MarkMessage(msg *sarama.ConsumerMessage, metadata string)
-}
-
-// Controls are what a partition needs of its source beyond a claim and a session.
-type Controls struct {
-	// Fetch turns the flow of records off and on. It must not block.
-	Fetch func(on bool)
-	// End returns the end of the partition's log, as last heard. It may be nil.
-	End func() int64
-	// Stop is consulted when the partition is taken away.
-	Stop Stop
-	// Replay is set for records that had been given up on.
-	Replay *Replay
-}
-
-// Replay changes what a partition does: each message gets one attempt, those that fail are
-// listed as drops are, and a closed channel means that there are no more, not that the work ends.
-type Replay struct {
-	// Meta returns the history of a record.
-	Meta func(*sarama.ConsumerMessage) header.Meta
-	// Done is told how each attempt went. It must not block.
-	Done func(succeeded bool)
-}
-
-// step returns the index of the step whose retry topic is topic, or -1.
-func (r *Route) step(topic string) int {
-	for i, step := range r.Chain.Steps {
-		if step.Topic == topic {
-			return i
-		}
-	}
-	return -1
-}
-
-func coordinates(topic string, partition int32, offset int64) []slog.Attr {
-	return []slog.Attr{slog.String("topic", topic), slog.Int("partition", int(partition)), slog.Int64("offset", offset)}
 }

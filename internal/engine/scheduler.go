@@ -93,6 +93,24 @@ func (s *scheduler) join(e *entry) {
 	s.next = append(s.next, e)
 }
 
+// formed returns how many entries the next batch has so far.
+func (s *scheduler) formed() int { return len(s.next) }
+
+func (s *scheduler) full() bool { return len(s.next) == s.size }
+
+// idle reports whether no entry is out.
+func (s *scheduler) idle() bool { return s.out == 0 }
+
+// retry queues entries that are out to run again, as one batch.
+func (s *scheduler) retry(batch []*entry) { s.retries.Push(batch) }
+
+func (s *scheduler) hasRetry() bool { return s.retries.Len() > 0 }
+
+func (s *scheduler) retrySize() int { return len(*s.retries.At(0)) }
+
+// takeRetry returns the oldest retry, in the memory of spent.
+func (s *scheduler) takeRetry(spent []*entry) []*entry { return append(spent[:0], s.retries.Pop()...) }
+
 // take returns the next batch, in offset order, and reuses the memory of spent for the one after.
 func (s *scheduler) take(spent []*entry) []*entry {
 	batch := s.next
@@ -133,45 +151,4 @@ func (s *scheduler) stopAfter(offset int64) {
 		}
 		return e.offset > offset
 	})
-}
-
-// runnable forms the next batch, and reports whether it, or a retry, lacks only a slot.
-func (p *Partition) runnable() bool {
-	return p.mayStart() && (p.form() || p.scheduler.retries.Len() > 0)
-}
-
-// mayStart reports whether handlers may start. Work that cannot be committed would be done twice,
-// so a failing commit stops them, except in a drain, which only finishes what was begun.
-func (p *Partition) mayStart() bool {
-	return p.phase == live && p.commitErr == nil || p.phase == draining
-}
-
-// form fills the next batch, and reports whether it should go now.
-func (p *Partition) form() bool {
-	s := &p.scheduler
-	for s.wants() && p.phase == live {
-		e := p.admit()
-		if e == nil {
-			break
-		}
-		s.add(e)
-	}
-	switch len(s.next) {
-	case 0:
-		return false
-	case s.size:
-		return true
-	}
-	// A partial batch waits only while more records can reach it.
-	starved := p.crowded() || p.intake.paused && p.intake.queue.Len() == 0
-	return p.phase == draining || starved && s.out == 0 || p.reached(s.since+min(p.route.BatchWait, maxWait))
-}
-
-// schedule asks for a slot if there is something to run. A worker that takes a batch calls it
-// too, so workers are added one by one for as long as each finds work left over.
-func (p *Partition) schedule() {
-	if p.runnable() && !p.submitted {
-		p.submitted = true
-		p.route.Lane.Submit(p)
-	}
 }

@@ -3,14 +3,12 @@ package engine
 import (
 	"context"
 	"time"
-
-	"github.com/shunt/shunt/internal/telemetry"
 )
 
-// A Stop sets the terms on which a partition lets go of its claim. Each function is called
+// Terms say how a partition lets go of its work. Each function is called
 // when its stage begins, and the stage ends early with the context that it returns.
 // A nil function skips the stage.
-type Stop struct {
+type Terms struct {
 	// Drain is for finishing the messages below the highest one started.
 	Drain func() (context.Context, context.CancelFunc)
 	// Publishes is for awaiting the acknowledgments of publishes under way.
@@ -20,33 +18,31 @@ type Stop struct {
 // slowHandler is how long a canceled handler may take to return before the log says so.
 const slowHandler = 5 * time.Second
 
-// Stop ends the partition in three acts: no more is taken in, handlers are canceled, and what
-// they achieved is recorded. It returns when no handler is running and all that is settled is marked.
-func (p *Partition) Stop() {
+// Finish waits until every record that p has taken in is settled, or p is taken away.
+func (p *Partition) Finish() {
+	p.await(func() bool { return p.intake.first() == nil && p.window.first() == nil }, p.owned.Done())
+}
+
+// Stop ends the partition in three steps: no more is taken in, handlers are canceled, and what
+// they achieved is recorded. When it returns no handler is running, and Progress is final.
+func (p *Partition) Stop(terms Terms) {
 	defer p.route.Budget.add(-1)
-	if p.src.Stop.Drain != nil {
-		ctx, cancel := p.src.Stop.Drain()
+	if terms.Drain != nil {
+		ctx, cancel := terms.Drain()
 		if ctx.Err() == nil {
 			p.advance(draining)
-			p.await(p.drained, ctx.Done())
+			p.await(p.drainedLocked, ctx.Done())
 		}
 		cancel()
 	}
 
 	p.advance(halted)
 	p.cancel()
-	idle := func() bool { return p.running == 0 }
-	patience, cancel := context.WithTimeout(context.Background(), slowHandler)
-	defer cancel()
-	if !p.await(idle, patience.Done()) {
-		p.route.Log.Warn("handler is stuck: it ignores its canceled context and holds up the partition's release",
-			"topic", p.topic, "partition", p.id)
-		p.await(func() bool { p.defiant = !idle(); return idle() }, nil)
-	}
+	p.awaitHandlers()
 
-	if p.src.Stop.Publishes != nil {
-		ctx, cancel := p.src.Stop.Publishes()
-		p.await(func() bool { return p.publishing == p.failing }, ctx.Done())
+	if terms.Publishes != nil {
+		ctx, cancel := terms.Publishes()
+		p.await(func() bool { return p.forwards.awaited() == 0 }, ctx.Done())
 		cancel()
 	}
 	p.close()
@@ -56,38 +52,49 @@ func (p *Partition) advance(to phase) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.phase = to
-	p.scheduler.stopAfter(p.started)
-	for b := range p.backoffs {
-		b.timer.Stop()
-	}
-	clear(p.backoffs)
-	p.schedule()
-	p.tickSoon() // which is how a drain learns of a pause or an outage
+	p.intake.stop()
+	p.scheduler.stopAfter(p.calls.highest)
+	p.backoffs.stop()
+	p.scheduleLocked()
+	p.alarm.tickSoon() // which is how a drain learns of a pause or an outage
 }
 
-// drained reports whether all that is left would have to sit out a backoff, a pause or an outage.
-func (p *Partition) drained() bool {
-	return p.running == 0 && (!p.runnable() || p.route.Lane.Holds(false))
+// drainedLocked reports whether all that is left would have to sit out a backoff, a pause or an outage.
+func (p *Partition) drainedLocked() bool {
+	return p.calls.running == 0 && (!p.runnableLocked() || p.route.Lane.Holds(false))
+}
+
+func (p *Partition) awaitHandlers() {
+	patience, cancel := context.WithTimeout(context.Background(), slowHandler)
+	defer cancel()
+	if p.await(func() bool { return p.calls.running == 0 }, patience.Done()) {
+		return
+	}
+	p.route.Log.Warn("handler is stuck: it ignores its canceled context and holds up the partition's release",
+		"topic", p.src.Topic, "partition", p.src.Partition)
+	p.await(func() bool {
+		p.calls.outlivedCancel()
+		return p.calls.running == 0
+	}, nil)
 }
 
 func (p *Partition) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.flush()
+	p.tallyLocked()
 	p.phase = closed
-	p.alarm.timer.Stop()
+	p.alarm.stop()
+	p.intake.close()
 	p.route.Lane.Withdraw(p)
-	for i := range p.window.entries.Len() {
-		e := *p.window.entries.At(i)
+	for e := range p.window.all() {
 		if e.trail == nil {
 			continue
 		}
-		outcome := telemetry.Canceled
+		outcome := Canceled
 		if e.state == publishing {
-			outcome = telemetry.Redeliver
+			outcome = Redeliver
 		}
 		e.trail.end(outcome)
-		p.route.Metrics.Processed(outcome, 1)
+		p.route.Count(outcome, 1)
 	}
-	p.intake = intake{next: p.intake.next, paused: true}
 }

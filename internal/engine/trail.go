@@ -3,10 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/IBM/sarama"
-
 	"github.com/shunt/shunt/internal/chain"
-	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/pool"
 	"github.com/shunt/shunt/internal/telemetry"
 )
@@ -22,45 +19,29 @@ type trail struct {
 	span telemetry.Span
 }
 
+// trailOf returns the trail of a running entry, which it makes if need be.
 func (p *Partition) trailOf(e *entry) *trail {
 	if e.trail == nil {
-		e.trail = &trail{position: chain.First}
+		e.trail = &trail{position: p.src.Policy.Position(e.Meta)}
 		if e.Meta != nil {
-			e.trail.attempts = e.Meta.Attempts
-		}
-		if p.step >= 0 {
-			e.trail.position = chain.Position{Step: p.step, Attempt: e.Meta.StepAttempt}
+			e.trail.attempts, e.Meta = e.Meta.Attempts, new(*e.Meta) // until now it lay in the worker's memory
 		}
 	}
 	return e.trail
 }
 
+// succeed counts an attempt that succeeded, and ends the delivery.
+func (t *trail) succeed() {
+	if t != nil {
+		t.attempts, t.fault = t.attempts+1, telemetry.Fault{}
+		t.end(Success)
+	}
+}
+
 // end ends the delivery's span, if it has one of its own.
-func (t *trail) end(outcome telemetry.Outcome) {
-	if t == nil || t.ctx == nil {
-		return
+func (t *trail) end(outcome Outcome) {
+	if t.ctx != nil {
+		t.span.Position(t.position.Step, t.attempts)
+		t.span.EndProcess(string(outcome), t.fault)
 	}
-	if outcome == telemetry.Success {
-		t.fault = telemetry.Fault{}
-	}
-	t.span.Position(t.position.Step, t.attempts)
-	t.span.EndProcess(outcome, t.fault)
-}
-
-// HopMeta returns the history of a record on one of the route's retry topics. The topic decides
-// its step, and whatever the headers say leaves it within that step's attempts.
-func (r *Route) HopMeta(rec *sarama.ConsumerMessage) header.Meta {
-	m := header.Unknown(r.Topic)
-	m.Group, m.OriginalTimestamp = r.Group, rec.Timestamp
-	m.Read(rec.Headers)
-	m.Step = r.step(rec.Topic)
-	m.StepAttempt = min(max(m.StepAttempt, 1), r.Chain.Steps[m.Step].Attempts)
-	return m
-}
-
-// FirstMeta returns the history of a record on the route's main topic that has had one attempt.
-func (r *Route) FirstMeta(rec *sarama.ConsumerMessage) header.Meta {
-	m := header.Unknown(rec.Topic)
-	m.Group, m.OriginalPartition, m.OriginalOffset, m.OriginalTimestamp = r.Group, rec.Partition, rec.Offset, rec.Timestamp
-	return m
 }

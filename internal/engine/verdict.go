@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -11,22 +12,20 @@ import (
 // A verdict is what becomes of an entry after an attempt. It is reached without the lock and
 // applied with it. An entry with the zero verdict was cut short, and stays unsettled.
 type verdict struct {
-	outcome telemetry.Outcome // it is settled
-	forward *forward          // it is to be published
-
-	retry       bool // it is to run again
-	wait        time.Duration
-	unavailable bool
+	outcome Outcome  // it is settled
+	forward *forward // it is to be published
+	retry   Hold     // it is to run again, and is held like this meanwhile
+	wait    time.Duration
 }
 
 // conclude reaches the verdicts on the attempt that ended in err.
 func (w *worker) conclude(err error) {
-	p, r := w.p, w.p.route
+	r := w.p.route
 	if w.cancel != nil {
 		w.cancel()
 	}
 	if r.Metrics != nil {
-		r.Metrics.Attempted(w.ctx, p.clock()-w.began, err != nil)
+		r.Metrics.Attempted(w.ctx, time.Since(w.began), err != nil)
 	}
 	if err != nil {
 		w.judge(err)
@@ -37,14 +36,7 @@ func (w *worker) conclude(err error) {
 		for _, e := range w.batch {
 			e.trail.succeed()
 		}
-		w.span.EndProcess(telemetry.Success, telemetry.Fault{})
-	}
-}
-
-func (t *trail) succeed() {
-	if t != nil {
-		t.attempts++
-		t.end(telemetry.Success)
+		w.span.EndProcess(string(Success), telemetry.Fault{})
 	}
 }
 
@@ -77,13 +69,13 @@ func (w *worker) judge(err error) {
 		switch {
 		case each != nil && each[i] == nil:
 			e.trail.succeed()
-			v.outcome = telemetry.Success
+			v.outcome = Success
 		case canceled:
 			p.trailOf(e) // so that it is counted as canceled
 		default:
 			v = w.fail(e, fault, mark)
 		}
-		answered = answered || v != verdict{} && !v.unavailable
+		answered = answered || v != verdict{} && v.retry != Unavailable
 		w.verdicts = append(w.verdicts, v)
 	}
 	if answered {
@@ -91,47 +83,38 @@ func (w *worker) judge(err error) {
 	}
 	w.holdLane()
 	if canceled {
-		w.span.EndProcess(telemetry.Canceled, telemetry.Fault{})
+		w.span.EndProcess(string(Canceled), telemetry.Fault{})
 	} else {
-		w.span.EndProcess(telemetry.Failed, fault)
+		w.span.EndProcess(string(Failed), fault)
 	}
 }
 
-// fail follows the chain from a failed attempt.
+// fail asks the policy what follows a failed attempt.
 func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdict {
-	p, r := w.p, w.p.route
+	p := w.p
 	t := p.trailOf(e)
 	t.fault = fault
 	t.span.Exception(fault)
-
-	var next chain.Next
-	switch {
-	case p.src.Replay != nil:
-		next.Kind = chain.Drop
-	case mark == nil:
-		next = r.Chain.After(t.position)
-	case mark.Permanent:
-		next = r.Chain.End()
-	default:
-		wait := max(r.Scale(mark.Wait), minProbeWait)
-		w.report(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: chain.Next{Wait: wait}, Unavailable: true})
-		return verdict{retry: true, wait: wait, unavailable: true}
+	next := p.src.Policy.After(t.position, mark)
+	if next.Kind != chain.Outage {
+		t.attempts++
 	}
-	t.attempts++
-	w.report(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: next, Replayed: p.src.Replay != nil})
+	w.report(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: next})
 
-	switch {
-	case next.Kind == chain.Inline:
+	switch next.Kind {
+	case chain.Outage:
+		return verdict{retry: Unavailable, wait: next.Wait}
+	case chain.Inline:
 		t.position = next.Position
-		return verdict{retry: true, wait: r.Scale(next.Wait)}
-	case next.Kind != chain.Drop:
+		return verdict{retry: BackingOff, wait: p.route.Scale(next.Wait)}
+	case chain.Hop, chain.DeadLetter:
 		return verdict{forward: w.newForward(e, next)}
-	case p.src.Replay != nil:
-		t.end(telemetry.Failed)
-		return verdict{outcome: telemetry.Failed}
+	case chain.Keep:
+		t.end(Failed)
+		return verdict{outcome: Failed}
 	default:
-		t.end(telemetry.Dropped)
-		return verdict{outcome: telemetry.Dropped}
+		t.end(Dropped)
+		return verdict{outcome: Dropped}
 	}
 }
 
@@ -141,10 +124,8 @@ func (w *worker) holdLane() {
 	var first *trail
 	var wait time.Duration
 	for i, v := range w.verdicts {
-		if v.unavailable {
-			if wait = max(wait, v.wait); first == nil {
-				first = w.batch[i].trail
-			}
+		if v.retry == Unavailable {
+			first, wait = cmp.Or(first, w.batch[i].trail), max(wait, v.wait)
 		}
 	}
 	if first == nil {
@@ -157,20 +138,30 @@ func (w *worker) holdLane() {
 	w.probe = false
 }
 
-// apply acts on the verdicts of a batch, under the lock.
-func (p *Partition) apply(batch []*entry, verdicts []verdict) {
-	p.backOff(batch, verdicts)
+// applyLocked acts on the verdicts of a batch. With none, all of it has succeeded.
+func (p *Partition) applyLocked(batch []*entry, verdicts []verdict) {
+	if len(verdicts) == 0 {
+		for _, e := range batch {
+			p.scheduler.release(e)
+			p.settleLocked(e, Success)
+		}
+		return
+	}
+	if p.phase == live {
+		for _, b := range splitRetries(batch, verdicts, p.route.Ordering) {
+			p.backoffs.start(b, p.retry)
+		}
+	}
 	for i, e := range batch {
 		switch v := verdicts[i]; {
 		case v.outcome != "":
 			p.scheduler.release(e)
-			p.settle(e, v.outcome)
+			p.settleLocked(e, v.outcome)
 		case v.forward != nil:
 			// It is queued before its key is released, so a key's hops stay in order.
-			e.state, e.created, e.Record, e.stored = publishing, e.Record.Timestamp.UnixMilli(), nil, nil
-			e.size += forwardSize
-			p.intake.bytes += forwardSize
-			p.publishing++
+			e.publish(forwardSize)
+			p.intake.charge(forwardSize)
+			p.forwards.sent()
 			p.route.Sender.Send(&v.forward.request)
 			p.scheduler.release(e)
 		default:

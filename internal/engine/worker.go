@@ -18,28 +18,24 @@ const quantum = 50 * time.Microsecond
 
 // A worker is one turn of a partition in a slot.
 type worker struct {
-	p     *Partition
-	probe bool // this turn is a probe that has no result yet
+	p       *Partition
+	probe   bool          // this turn is a probe that has no result yet
+	last    bool          // the turn ends after this batch
+	arrived time.Duration // when the turn began, or a little before
 
-	batch      []*entry
+	batch      []*entry      // empty before the first
 	deliveries []*Delivery   // of batch
-	metas      []header.Meta // of batch in a replay, where none is needed after its one attempt
+	histories  []header.Meta // of batch, until a trail has to keep one
 	verdicts   []verdict     // on batch; empty if all succeeded
 
 	// The attempt under way.
-	calling bool
-	ctx     context.Context    // the handler's, less its timeout
-	cancel  context.CancelFunc // of the timeout
-	span    telemetry.Span     // of a batch
-	began   time.Duration
-
-	inflight int           // as counted in the metrics
-	arrived  time.Duration // when the turn began, or a little before
-
-	// For ticks to read under the lock, if there is a timeout.
-	first    int64
-	deadline time.Duration
-	reported bool
+	calling  bool
+	ctx      context.Context    // the handler's, less its timeout
+	cancel   context.CancelFunc // of the timeout
+	timed    timedCall
+	span     telemetry.Span // of a batch
+	began    time.Time
+	inflight int // as counted in the metrics
 }
 
 var workers = sync.Pool{New: func() any { return new(worker) }}
@@ -47,82 +43,77 @@ var workers = sync.Pool{New: func() any { return new(worker) }}
 // Work implements pool.Job. It runs batches until there are none, or the slot is wanted elsewhere.
 func (p *Partition) Work(probe bool) {
 	w := workers.Get().(*worker)
-	w.p, w.probe = p, probe
+	w.p, w.probe, w.last = p, probe, probe
 	defer func() {
 		if w.calling { // the handler panicked or called runtime.Goexit
-			w.conclude(w.crashed(recover()))
-			p.mu.Lock()
-			w.record()
+			w.conclude(w.panicked(recover()))
+			w.last = true
+			w.next()
 		}
 		w.leave()
 	}()
-
-	p.mu.Lock()
-	p.submitted, w.arrived = false, p.now
-	for w.take() {
-		p.mu.Unlock()
+	for w.next() {
 		w.conclude(w.call())
-		p.mu.Lock()
-		w.record()
-		if probe || w.shouldYield() {
-			break
-		}
 	}
 }
 
-// take makes the next batch w's, if one may run.
-func (w *worker) take() bool {
-	p, s := w.p, &w.p.scheduler
-	if !p.mayStart() || p.route.Lane.Holds(w.probe) {
+// next acts on the verdicts of the last batch and takes another, in one turn of the lock.
+// It reports false if the worker's turn is over.
+func (w *worker) next() bool {
+	p := w.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	over := false
+	if len(w.batch) == 0 {
+		p.submitted, w.arrived = false, p.alarm.now
+	} else {
+		p.calls.end(len(w.batch), &w.timed)
+		p.applyLocked(w.batch, w.verdicts)
+		clear(w.verdicts)
+		w.verdicts = w.verdicts[:0]
+		over = w.last || p.route.Lane.Contended() && p.alarm.read()-w.arrived >= quantum
+	}
+	if over || !w.beginLocked() {
+		p.progressedLocked()
 		return false
 	}
-	// Retries are older and go first, but a probe prefers a message that has not been tried,
-	// so that one which always fails cannot keep an outage going.
-	switch fresh := len(s.next) == s.size || p.form(); {
-	case fresh && (w.probe || s.retries.Len() == 0):
-		w.batch = s.take(w.batch)
-	case s.retries.Len() > 0:
-		w.batch = append(w.batch[:0], s.retries.Pop()...)
-	default:
-		return false
-	}
+	return true
+}
 
-	w.deliveries = w.deliveries[:0]
+// beginLocked makes the next batch w's, if one may run.
+func (w *worker) beginLocked() bool {
+	p := w.p
+	w.batch, w.deliveries = p.takeLocked(w.batch, w.probe), w.deliveries[:0]
+	if len(w.batch) == 0 {
+		return false
+	}
 	for _, e := range w.batch {
 		e.state = running
 		w.deliveries = append(w.deliveries, &e.Delivery)
 	}
-	p.running += len(w.batch)
-	p.started = max(p.started, w.batch[len(w.batch)-1].offset)
+	p.alarm.tickSoon()
+	p.calls.begin(w.batch, p.alarm.now)
 	if timeout := p.route.Timeout; timeout > 0 {
-		p.now = p.clock()
-		w.first, w.deadline, w.reported = w.batch[0].offset, p.now+min(timeout, maxWait), false
-		p.timed[w] = struct{}{}
+		p.calls.watch(&w.timed, w.batch[0].offset, timeout, p.alarm.read())
 	}
-	if s.ordering != ByPartition {
-		p.schedule()
+	if p.route.Ordering != ByPartition {
+		p.scheduleLocked()
 	}
 	if p.intake.paused {
-		p.regulate()
+		p.intake.regulate()
 	}
-	p.tickSoon()
-	p.startedAt = p.now
 	return true
 }
 
 // call makes one attempt at the batch.
 func (w *worker) call() error {
 	p, r := w.p, w.p.route
-	if p.step >= 0 {
-		for _, e := range w.batch {
-			if e.Meta == nil {
-				e.Meta = new(r.HopMeta(e.original()))
-			}
-		}
-	} else if p.src.Replay != nil {
-		w.metas = slices.Grow(w.metas[:0], len(w.batch))[:len(w.batch)]
-		for i, e := range w.batch {
-			w.metas[i], e.Meta = p.src.Replay.Meta(e.Record), &w.metas[i]
+	if len(w.histories) < len(w.batch) {
+		w.histories = slices.Grow(w.histories[:0], len(w.batch))[:len(w.batch)]
+	}
+	for i, e := range w.batch {
+		if e.Meta == nil && p.src.Policy.History(e.original(), &w.histories[i]) {
+			e.Meta = &w.histories[i]
 		}
 	}
 	w.ctx = p.ctx
@@ -135,7 +126,7 @@ func (w *worker) call() error {
 	}
 	if r.Metrics != nil {
 		r.Metrics.InFlight(len(w.batch) - w.inflight)
-		w.inflight, w.began = len(w.batch), p.clock()
+		w.inflight, w.began = len(w.batch), time.Now()
 	}
 	w.calling = true
 	err := r.Handler(ctx, w.deliveries)
@@ -147,81 +138,30 @@ func (w *worker) call() error {
 // which may last through several calls.
 func (w *worker) startSpan() {
 	p := w.p
+	first := p.trailOf(w.batch[0])
 	if p.route.Batched {
 		recs := make([]*sarama.ConsumerMessage, len(w.batch))
 		for i, e := range w.batch {
 			recs[i] = e.Record
 		}
 		w.ctx, w.span = p.route.Tracer.ProcessBatch(p.ctx, recs)
-		first := p.trailOf(w.batch[0])
 		w.span.Position(first.position.Step, first.attempts+1)
 		return
 	}
-	t := p.trailOf(w.batch[0])
-	if t.ctx == nil {
-		t.ctx, t.span = p.route.Tracer.Process(p.ctx, w.batch[0].Record)
+	if first.ctx == nil {
+		first.ctx, first.span = p.route.Tracer.Process(p.ctx, w.batch[0].Record)
 	}
-	w.ctx = t.ctx
+	w.ctx = first.ctx
 }
 
-// record acts on the verdicts, under the lock.
-func (w *worker) record() {
-	p := w.p
-	p.running -= len(w.batch)
-	if p.route.Timeout > 0 {
-		delete(p.timed, w)
-	}
-	if len(w.verdicts) == 0 {
-		for _, e := range w.batch {
-			p.scheduler.release(e)
-			p.settle(e, telemetry.Success)
-		}
-	} else {
-		p.apply(w.batch, w.verdicts)
-		clear(w.verdicts)
-		w.verdicts = w.verdicts[:0]
-	}
-}
-
-func (w *worker) shouldYield() bool {
-	if !w.p.route.Lane.Contended() {
-		return false
-	}
-	w.p.now = w.p.clock()
-	return w.p.now-w.arrived >= quantum
-}
-
-// stuck reports whether the handler has outlived its timeout by more than it should need to return.
-func (w *worker) stuck(now time.Duration) bool {
-	return now-w.deadline >= min(w.p.route.Timeout, time.Second)
-}
-
-// leave ends the turn, and releases the lock.
+// leave ends the turn.
 func (w *worker) leave() {
-	p := w.p
-	p.progressed()
-	p.mu.Unlock()
 	if w.probe {
-		p.route.Lane.PassProbe()
+		w.p.route.Lane.PassProbe()
 	}
-	p.route.Metrics.InFlight(-w.inflight)
+	w.p.route.Metrics.InFlight(-w.inflight)
 	clear(w.batch[:cap(w.batch)])
 	clear(w.deliveries[:cap(w.deliveries)])
-	*w = worker{batch: w.batch[:0], deliveries: w.deliveries[:0], metas: w.metas, verdicts: w.verdicts}
+	*w = worker{batch: w.batch[:0], deliveries: w.deliveries[:0], histories: w.histories, verdicts: w.verdicts}
 	workers.Put(w)
-}
-
-// progressed follows up on records that have settled.
-func (p *Partition) progressed() {
-	if p.phase == closed {
-		return
-	}
-	p.regulate()
-	p.schedule()
-	if !p.submitted && p.running == 0 && p.publishing == p.failing {
-		p.flush()
-	} else {
-		p.tickSoon()
-	}
-	p.notify()
 }

@@ -8,12 +8,12 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // insist paces the rebalances that are asked for while one difference lasts, as a strategy may mean to leave it.
-var insist = chain.Backoff{Initial: 2 * time.Second, Max: time.Hour, Multiplier: 4, Jitter: 0.2}
+var insist = pace.Backoff{Initial: 2 * time.Second, Max: time.Hour, Multiplier: 4, Jitter: 0.2}
 
 // An auditor has the group rebalance when its assignment differs from the member's subscription.
 // Kafka gives a static member its old partitions back whatever it now subscribes to, and leaves
@@ -22,7 +22,7 @@ type auditor struct {
 	m *Member
 
 	// The member, in its generation, and the sizes of its topics when all was last found in order.
-	self  cluster.Member
+	self  cluster.Identity
 	sizes map[string]int
 
 	difference string

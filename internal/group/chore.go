@@ -11,26 +11,27 @@ const retryChore = 250 * time.Millisecond
 
 // A chore is work that is done in rounds: at an interval, and whenever somebody needs it.
 // Those who ask at about the same time share a round.
-type chore struct {
-	work func() error
+type chore[T any] struct {
+	work func() (T, error)
 	wake chan struct{}
 	rest time.Duration // the least time between two rounds
 
 	mu   sync.Mutex
-	next *round // the one that has not begun
+	next *round[T] // the one that has not begun
 }
 
-type round struct {
-	done chan struct{}
-	err  error
+type round[T any] struct {
+	done   chan struct{}
+	result T
+	err    error
 }
 
-func newChore(work func() error) *chore {
-	return &chore{work: work, wake: make(chan struct{}, 1), next: &round{done: make(chan struct{})}}
+func newChore[T any](work func() (T, error)) *chore[T] {
+	return &chore[T]{work: work, wake: make(chan struct{}, 1), next: &round[T]{done: make(chan struct{})}}
 }
 
 // run does rounds until ctx ends.
-func (c *chore) run(ctx context.Context, interval time.Duration) {
+func (c *chore[T]) run(ctx context.Context, interval time.Duration) {
 	timer := time.NewTimer(interval)
 	defer timer.Stop()
 	for {
@@ -41,7 +42,7 @@ func (c *chore) run(ctx context.Context, interval time.Duration) {
 			return
 		}
 		r := c.begin()
-		r.err = c.work()
+		r.result, r.err = c.work()
 		close(r.done)
 		if r.err != nil {
 			timer.Reset(min(interval, retryChore))
@@ -52,32 +53,27 @@ func (c *chore) run(ctx context.Context, interval time.Duration) {
 	}
 }
 
-func (c *chore) begin() *round {
+func (c *chore[T]) begin() *round[T] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.next
-	c.next = &round{done: make(chan struct{})}
+	c.next = &round[T]{done: make(chan struct{})}
 	return r
 }
 
 // do returns the result of a round that begins after the call, unless ctx ends first.
-func (c *chore) do(ctx context.Context) error {
+func (c *chore[T]) do(ctx context.Context) (result T, err error) {
 	c.mu.Lock()
 	r := c.next
 	c.mu.Unlock()
-	c.kick()
-	select {
-	case <-r.done:
-		return r.err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// kick has a round begin soon.
-func (c *chore) kick() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
+	}
+	select {
+	case <-r.done:
+		return r.result, r.err
+	case <-ctx.Done():
+		return result, context.Cause(ctx)
 	}
 }

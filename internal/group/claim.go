@@ -9,6 +9,7 @@ import (
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/policy"
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
@@ -25,25 +26,24 @@ type claim struct {
 	stream stream
 }
 
-// Context makes a claim the engine's session.
-func (c *claim) Context() context.Context { return c.ctx }
+// A Status is a snapshot of a claim.
+type Status struct {
+	engine.Status
+	Drops int64
+}
 
-// MarkMessage makes a claim the engine's session.
-func (c *claim) MarkMessage(msg *sarama.ConsumerMessage, metadata string) {
-	c.marks.set(cluster.Commit{Offset: msg.Offset + 1, Metadata: metadata})
+func (c *claim) status() Status {
+	drops, _ := c.marks.drops()
+	return Status{c.engine.Status(), drops.Set.Count()}
 }
 
 // serve runs one claim, from the group's commit or else from the start of the log, and returns why it ended.
 func (ms *membership) serve(sess sarama.ConsumerGroupSession, owned sarama.ConsumerGroupClaim, fromStart bool) error {
 	c := &claim{id: cluster.Partition{Topic: owned.Topic(), ID: owned.Partition()}, sess: sess}
 	c.ctx, c.end = context.WithCancelCause(sess.Context())
-	c.engine = ms.Open(c, owned, engine.Controls{
-		End:   c.stream.end,
-		Fetch: c.stream.setFetching,
-		Stop: engine.Stop{
-			Drain:     func() (context.Context, context.CancelFunc) { return ms.drainTerm(sess.Context(), ms.conn.ctx) },
-			Publishes: ms.publishTerm,
-		},
+	route := ms.Routes[c.id.Topic]
+	c.engine = route.Open(c.ctx, engine.Source{
+		Topic: c.id.Topic, Partition: c.id.ID, Policy: policy.For(route, c.id.Topic), Fetch: c.stream.setFetching, End: c.stream.end,
 	})
 	ms.list(c)
 	defer ms.unlist(c)
@@ -62,7 +62,10 @@ func (ms *membership) serve(sess sarama.ConsumerGroupSession, owned sarama.Consu
 		ms.Log.Warn("topic is back; reading it from the group's commit, or from its start if that was deleted with it",
 			"topic", c.id.Topic, "partition", c.id.ID)
 	}
-	c.engine.Stop()
+	c.engine.Stop(engine.Terms{
+		Drain:     func() (context.Context, context.CancelFunc) { return ms.drainTerm(sess.Context(), ms.conn.ctx) },
+		Publishes: ms.publishTerm,
+	})
 	ms.handOver(c)
 	return cause
 }
@@ -80,9 +83,9 @@ func (m *Member) unlist(c *claim) {
 }
 
 func (m *Member) reportRecreated(c *claim) {
-	s := c.engine.Status()
+	s := c.status()
 	unsettled := max(s.Lag, int64(s.Running+s.Waiting))
-	m.Missed(c.id.Topic, telemetry.Recreated, unsettled)
+	m.Routes[c.id.Topic].Metrics.Missed(telemetry.Recreated, unsettled)
 	m.Log.Warn("topic was deleted and created again; reading the new one from its start",
 		"topic", c.id.Topic, "partition", c.id.ID, "count", unsettled, "drops", s.Drops)
 }

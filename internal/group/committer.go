@@ -9,8 +9,9 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // commitPatience is how long a partition goes on starting handlers while its commit does not succeed.
@@ -21,7 +22,7 @@ var errUnanswered = errors.New("the group's coordinator does not answer the comm
 // A committer commits the marks of a member's claims. sarama's would commit nothing while a join is
 // pending, give up the last commit after four tries, and tell of neither.
 type committer struct {
-	*chore
+	*chore[struct{}]
 	m *Member
 
 	// Only the chore uses these.
@@ -32,7 +33,7 @@ type committer struct {
 
 func newCommitter(m *Member) *committer {
 	k := &committer{m: m, failing: map[*claim]time.Time{}, held: map[*claim]bool{}}
-	k.chore = newChore(k.commit)
+	k.chore = newChore(func() (struct{}, error) { return struct{}{}, k.commit() })
 	return k
 }
 
@@ -40,8 +41,8 @@ func newCommitter(m *Member) *committer {
 func (k *committer) commit() (err error) {
 	began := time.Now()
 	_, claims := k.m.current()
-	pending := map[*claim]cluster.Commit{}
-	var by cluster.Member
+	pending := map[*claim]offsets.Commit{}
+	var by cluster.Identity
 	for _, c := range claims {
 		if mark, ok := c.marks.pending(); ok {
 			pending[c], by = mark, k.m.identity(c.sess)
@@ -89,9 +90,9 @@ func (k *committer) await(request func() error) error {
 
 // store commits marks. It first makes sure that their topics are still the ones that they were made in:
 // in a new topic of the same name, a mark would skip records.
-func (k *committer) store(by cluster.Member, pending map[*claim]cluster.Commit) error {
-	err := k.m.topics.do(k.m.lasting)
-	commits := map[cluster.Partition]cluster.Commit{}
+func (k *committer) store(by cluster.Identity, pending map[*claim]offsets.Commit) error {
+	_, err := k.m.topics.do(k.m.lasting)
+	commits := map[cluster.Partition]offsets.Commit{}
 	var unchecked error
 	for c, mark := range pending {
 		if err := cmp.Or(err, k.m.topics.get(c.id.Topic).err); err != nil {
@@ -160,7 +161,7 @@ func (k *committer) flushWithin(ctx context.Context, c *claim) (again bool, err 
 		if ctx.Err() != nil {
 			return true, cmp.Or(c.marks.lastError(), errUnanswered)
 		}
-		_ = k.do(ctx) // its error may be another claim's
+		_, _ = k.do(ctx) // its error may be another claim's
 		switch err := c.marks.lastError(); {
 		case err == nil:
 		case k.m.topics.get(c.id.Topic).missing():
@@ -169,7 +170,7 @@ func (k *committer) flushWithin(ctx context.Context, c *claim) (again bool, err 
 			errors.Is(err, sarama.ErrIllegalGeneration) && !k.m.leaving(): // a shutdown can meet a join that is just ending
 			return false, err
 		default:
-			chain.Reconnect.Sleep(ctx, min(try, 3))
+			pace.Reconnect.Sleep(ctx, min(try, 3))
 		}
 	}
 }

@@ -4,31 +4,38 @@ import (
 	"context"
 	"sync"
 
-	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/ledger"
+	"github.com/shunt/shunt/internal/offsets"
 )
 
-// marks holds what a claim has to commit. Its methods are safe for concurrent use.
+// marks knows what a claim has to commit, and what it has committed. Its methods are safe for concurrent use.
 type marks struct {
-	mu        sync.Mutex
+	mu        sync.Mutex      // taken before the ledger's
 	life      context.Context // of the topic that the offsets belong to; nil before start
-	latest    cluster.Commit
-	pinned    bool
-	committed cluster.Commit
+	ledger    *ledger.Ledger
+	pinned    *offsets.Commit // replaces the ledger's
+	committed offsets.Commit
 	err       error // of the last try to commit
 }
 
-// start says which life of the topic the marks are for, what the group has committed there, and the first mark.
-func (k *marks) start(life context.Context, committed, first cluster.Commit) {
+// start says which life of the topic the marks are for, where they come from, and what the group has committed there.
+func (k *marks) start(life context.Context, from *ledger.Ledger, committed offsets.Commit) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.life, k.latest, k.committed = life, first, committed
+	k.life, k.ledger, k.committed = life, from, committed
 }
 
-// pin makes mark the last, whatever is set afterwards.
-func (k *marks) pin(mark cluster.Commit) {
+// pin makes mark the last, whatever the ledger says afterwards.
+func (k *marks) pin(mark offsets.Commit) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.latest, k.pinned = mark, true
+	k.pinned = &mark
+}
+
+func (k *marks) started() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.life != nil
 }
 
 // valid reports whether the claim has started, in a log that has not been replaced.
@@ -38,29 +45,36 @@ func (k *marks) valid() bool {
 	return k.life != nil && k.life.Err() == nil
 }
 
-func (k *marks) set(mark cluster.Commit) {
+// drops returns the claim's list of drops, and the ledger that keeps it. That is nil before start.
+func (k *marks) drops() (offsets.List, *ledger.Ledger) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.pinned {
-		k.latest = mark
+	if k.ledger == nil {
+		return offsets.List{}, nil
 	}
+	return k.ledger.Commit().List, k.ledger
 }
 
 // pending returns the mark to commit, if there is one.
-func (k *marks) pending() (mark cluster.Commit, ok bool) {
+func (k *marks) pending() (mark offsets.Commit, ok bool) {
 	if !k.valid() {
 		return mark, false
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.latest, k.latest != k.committed
+	mark = k.ledger.Commit()
+	if k.pinned != nil {
+		mark = *k.pinned
+	}
+	return mark, !mark.Equal(k.committed)
 }
 
 // tried records the result of committing mark.
-func (k *marks) tried(mark cluster.Commit, err error) {
+func (k *marks) tried(mark offsets.Commit, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.err = err; err == nil {
+	k.err = err
+	if err == nil {
 		k.committed = mark
 	}
 }

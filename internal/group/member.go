@@ -15,11 +15,10 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
-	"github.com/shunt/shunt/internal/telemetry"
 )
 
 // watchInterval is how often a member looks at its topics, its assignment and its quiet partitions.
@@ -31,10 +30,9 @@ type Options struct {
 	Group   string
 	Config  *sarama.Config
 	// Negotiate is set if the caller chose no balance strategy.
-	Negotiate bool
-	// Owners maps each topic to consume to its registered topic. A main topic maps to itself.
-	Owners     map[string]string
-	Partitions []cluster.Partition // of those topics, at the start
+	Negotiate  bool
+	Routes     map[string]*engine.Route // by main or retry topic
+	Partitions []cluster.Partition      // of those topics, at the start
 	Budget     *engine.Budget
 	Log        *slog.Logger
 
@@ -44,10 +42,6 @@ type Options struct {
 	Hurry context.Context
 	// Awaited reports whether a shutdown has a deadline that has not come yet.
 	Awaited func() bool
-	// Open makes the engine's partition for a claim.
-	Open func(engine.Session, engine.Claim, engine.Controls) *engine.Partition
-	// Missed counts offsets of a topic that left its log from under the group.
-	Missed func(topic string, why telemetry.Loss, offsets int64)
 }
 
 // A Member is one router's place in a group, through any number of memberships.
@@ -55,10 +49,10 @@ type Member struct {
 	Options
 	admin   *cluster.Client // on connections of its own, as polls and joins hold up a membership's
 	names   []string        // of the topics to consume, sorted
-	starts  map[cluster.Partition]cluster.Commit
+	starts  map[cluster.Partition]offsets.Commit
 	topics  *topicWatch
 	commits *committer
-	loader  *loader
+	loader  *chore[map[cluster.Partition]offsets.Commit]
 
 	// Set by Run, before any claim.
 	ctx     context.Context // ends when the member is to leave
@@ -74,9 +68,9 @@ type Member struct {
 
 // New returns a member that has not joined yet. Run closes the admin.
 func New(ctx context.Context, admin *cluster.Client, opts Options) (*Member, error) {
-	m := &Member{Options: opts, admin: admin, names: slices.Sorted(maps.Keys(opts.Owners)), claims: map[cluster.Partition]*claim{}}
+	m := &Member{Options: opts, admin: admin, names: slices.Sorted(maps.Keys(opts.Routes)), claims: map[cluster.Partition]*claim{}}
 	m.topics = newTopicWatch(admin, m.Group, m.names, m.Log)
-	m.commits, m.loader = newCommitter(m), newLoader(m)
+	m.commits, m.loader = newCommitter(m), newChore(m.loadCommits)
 	return m, m.chooseStarts(ctx)
 }
 
@@ -129,7 +123,7 @@ func (m *Member) stayIn() error {
 		case errors.Is(err, errSilent), errors.As(err, &unresolved):
 			m.Log.Warn("lost touch with the group; rejoining", "group", m.Group, "error", err)
 			if unresolved != nil {
-				chain.Reconnect.Sleep(m.ctx, tries)
+				pace.Reconnect.Sleep(m.ctx, tries)
 			}
 		default:
 			return err
@@ -143,8 +137,8 @@ func (m *Member) Fail(err error) { m.fail(err) }
 
 func (m *Member) leaving() bool { return errors.Is(context.Cause(m.ctx), errLeaving) }
 
-func (m *Member) identity(sess sarama.ConsumerGroupSession) cluster.Member {
-	return cluster.Member{ID: sess.MemberID(), Generation: sess.GenerationID(), InstanceID: m.Config.Consumer.Group.InstanceId}
+func (m *Member) identity(sess sarama.ConsumerGroupSession) cluster.Identity {
+	return cluster.Identity{ID: sess.MemberID(), Generation: sess.GenerationID(), InstanceID: m.Config.Consumer.Group.InstanceId}
 }
 
 func (m *Member) setSession(sess sarama.ConsumerGroupSession) {
@@ -170,15 +164,20 @@ func (m *Member) current() (sarama.ConsumerGroupSession, []*claim) {
 	return m.session, slices.Collect(maps.Values(m.claims))
 }
 
-// Snapshot returns the member's id, which is empty while it is not in the group, and its partitions.
-func (m *Member) Snapshot() (id string, partitions map[cluster.Partition]*engine.Partition) {
-	sess, claims := m.current()
-	if sess != nil {
-		id = sess.MemberID()
+// ID returns the member's id, which is empty while it is not in the group.
+func (m *Member) ID() string {
+	if sess, _ := m.current(); sess != nil {
+		return sess.MemberID()
 	}
-	partitions = make(map[cluster.Partition]*engine.Partition, len(claims))
+	return ""
+}
+
+// Status returns that of each partition that the member owns.
+func (m *Member) Status() map[cluster.Partition]Status {
+	_, claims := m.current()
+	all := make(map[cluster.Partition]Status, len(claims))
 	for _, c := range claims {
-		partitions[c.id] = c.engine
+		all[c.id] = c.status()
 	}
-	return id, partitions
+	return all
 }

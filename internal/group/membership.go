@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // A membership is a member's time in the group on one connection. It is sarama's group handler.
@@ -138,7 +138,7 @@ func (ms *membership) rejoin(ctx context.Context) error {
 		failures++
 		ms.setSession(nil)
 		ms.Log.Warn("lost touch with the group; rejoining", "group", ms.Group, "error", ms.conn.data.Explain(err))
-		if chain.Reconnect.Sleep(ctx, failures) {
+		if pace.Reconnect.Sleep(ctx, failures) {
 			// sarama would go on asking a coordinator that is down.
 			_ = ms.conn.coordination.RefreshCoordinator(ms.Group)
 		}
@@ -150,7 +150,7 @@ func (ms *membership) rejoin(ctx context.Context) error {
 // partitions of its last holder, and those of a topic that this one may not read would fail every start.
 func (ms *membership) vacate() bool {
 	instance := ms.Config.Consumer.Group.InstanceId
-	return instance != "" && ms.admin.Leave(ms.Group, cluster.Member{InstanceID: instance}) == nil
+	return instance != "" && ms.admin.Leave(ms.Group, cluster.Identity{InstanceID: instance}) == nil
 }
 
 // consume joins and runs a session. It returns nil if that ended in an ordinary rebalance.
@@ -182,7 +182,7 @@ func (ms *membership) Cleanup(sess sarama.ConsumerGroupSession) error {
 
 // ConsumeClaim serves a partition for as long as it is the member's. See groupClient for what sarama's claim is good for.
 func (ms *membership) ConsumeClaim(sess sarama.ConsumerGroupSession, owned sarama.ConsumerGroupClaim) error {
-	if ms.Owners[owned.Topic()] == "" {
+	if ms.Routes[owned.Topic()] == nil {
 		// A static member got the partitions of its last run back. The auditor has this one taken away.
 		<-owned.Messages()
 		return nil

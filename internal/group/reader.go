@@ -10,9 +10,11 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/ledger"
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
@@ -41,7 +43,7 @@ func (r *reader) run() {
 	for try := 1; ; try++ {
 		began := time.Now()
 		err := r.read()
-		if time.Since(began) > chain.Reconnect.Max {
+		if time.Since(began) > pace.Reconnect.Max {
 			try = 1
 		}
 		if !r.backOff(err, try) {
@@ -66,7 +68,7 @@ func (r *reader) backOff(err error, try int) bool {
 	if r.denials.usedUp(err) || errors.Is(err, sarama.ErrTopicAuthorizationFailed) && r.starting() {
 		r.fail(fmt.Errorf("read %s: %w", r.claim.id, err))
 	}
-	return chain.Reconnect.Sleep(r.claim.ctx, try)
+	return pace.Reconnect.Sleep(r.claim.ctx, try)
 }
 
 func (r *reader) fetchFailed(err error) {
@@ -97,13 +99,12 @@ func (r *reader) start() bool {
 			continue
 		}
 		r.life, r.denials = life, grace{}
-		start := cluster.Commit{Offset: from.Offset, Metadata: from.Encode(offsets.MaxMetadata)}
-		stored := start
+		stored := from
 		if r.fromStart {
-			stored = cluster.Commit{Offset: -1} // whatever it is, start is to replace it
+			stored.Offset = -1 // whatever it is, from is to replace it
 		}
-		c.engine.Start(from)
-		c.marks.start(life, stored, start)
+		c.engine.Start(from.Offset)
+		c.marks.start(life, ledger.New(from, c.engine.Progress), stored)
 		return true
 	}
 }
@@ -112,7 +113,7 @@ func (r *reader) start() bool {
 // is created anew in between, the offset is one of a life that ends.
 func (r *reader) findStart() (life context.Context, from offsets.Commit, err error) {
 	id := r.claim.id
-	if err := r.topics.do(r.claim.ctx); err != nil {
+	if _, err := r.topics.do(r.claim.ctx); err != nil {
 		return nil, from, err
 	}
 	topic := r.topics.get(id.Topic)
@@ -120,7 +121,8 @@ func (r *reader) findStart() (life context.Context, from offsets.Commit, err err
 		return nil, from, err
 	}
 	if !r.fromStart {
-		if commit, ok, err := r.loader.load(r.claim.ctx, id); ok || err != nil {
+		commits, err := r.loader.do(r.claim.ctx)
+		if commit, ok := commits[id]; ok || err != nil {
 			return topic.life, commit, err
 		}
 	}
@@ -202,7 +204,7 @@ func (r *reader) readAlone() error {
 			r.scanner = nil
 			return nil
 		}
-		c.engine.Take(chunk.Records)
+		c.engine.Take(engine.Arrivals(chunk.Records))
 		c.engine.Pass(chunk.Next)
 	}
 	return c.ctx.Err()
@@ -223,16 +225,16 @@ func (r *reader) relocate() error {
 	switch next, _ := c.engine.Position(); {
 	case c.ctx.Err() != nil, r.life.Err() != nil:
 	case next < oldest:
-		r.Missed(c.id.Topic, telemetry.Expired, oldest-next)
+		r.Routes[c.id.Topic].Metrics.Missed(telemetry.Expired, oldest-next)
 		r.Log.Error("records left the log before they were handled; going on at the oldest",
 			"topic", c.id.Topic, "partition", c.id.ID, "count", oldest-next, "from", next, "to", oldest)
 		c.engine.Pass(oldest)
 	case next > end:
 		// Nobody knows where the log was cut, and so which offsets now hold other records.
-		r.Missed(c.id.Topic, telemetry.Truncated, next-end)
+		r.Routes[c.id.Topic].Metrics.Missed(telemetry.Truncated, next-end)
 		r.Log.Error("log ends short of the group's position; reading it again from its start",
 			"topic", c.id.Topic, "partition", c.id.ID, "count", next-end, "position", next, "end", end)
-		c.marks.pin(cluster.Commit{Offset: oldest})
+		c.marks.pin(offsets.Commit{Offset: oldest})
 		c.end(errTruncated)
 	}
 	return nil

@@ -7,14 +7,15 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // chooseStarts checks that the group's commits can be read, and under OffsetNewest notes the
 // ends of the main topics for which it has none at all.
 func (m *Member) chooseStarts(ctx context.Context) error {
-	var commits map[cluster.Partition]cluster.Commit
+	var commits map[cluster.Partition]offsets.Commit
 	err := m.admin.Retry(ctx, func() (err error) {
-		commits, err = m.admin.Commits(m.Group, m.Partitions)
+		commits, err = m.admin.Commits(m.Group, m.Partitions, nil)
 		return err
 	})
 	if err != nil || m.Config.Consumer.Offsets.Initial != sarama.OffsetNewest {
@@ -25,13 +26,13 @@ func (m *Member) chooseStarts(ctx context.Context) error {
 		known[p.Topic] = true
 	}
 	fresh := slices.DeleteFunc(slices.Clone(m.Partitions), func(p cluster.Partition) bool {
-		return known[p.Topic] || m.Owners[p.Topic] != p.Topic
+		return known[p.Topic] || m.Routes[p.Topic].Topic != p.Topic
 	})
 	return m.admin.Retry(ctx, func() error {
 		ends, err := m.admin.Offsets(fresh, sarama.OffsetNewest)
-		m.starts = map[cluster.Partition]cluster.Commit{}
+		m.starts = map[cluster.Partition]offsets.Commit{}
 		for p, end := range ends {
-			m.starts[p] = cluster.Commit{Offset: end}
+			m.starts[p] = offsets.Commit{Offset: end}
 		}
 		return err
 	})
@@ -44,11 +45,11 @@ func (m *Member) commitStarts(sess sarama.ConsumerGroupSession) error {
 	if len(m.starts) == 0 {
 		return nil
 	}
-	commits, err := m.admin.Commits(m.Group, m.Partitions)
+	commits, err := m.admin.Commits(m.Group, m.Partitions, nil)
 	if err != nil {
 		return err
 	}
-	missing := map[cluster.Partition]cluster.Commit{}
+	missing := map[cluster.Partition]offsets.Commit{}
 	for p, start := range m.starts {
 		if _, ok := commits[p]; !ok {
 			missing[p] = start
@@ -59,4 +60,14 @@ func (m *Member) commitStarts(sess sarama.ConsumerGroupSession) error {
 	}
 	m.starts = nil
 	return nil
+}
+
+// loadCommits reads, in one request, the commits of all the claims that have yet to start.
+func (m *Member) loadCommits() (map[cluster.Partition]offsets.Commit, error) {
+	_, claims := m.current()
+	waiting := slices.DeleteFunc(claims, func(c *claim) bool { return c.marks.started() })
+	if len(waiting) == 0 {
+		return nil, nil
+	}
+	return m.admin.Commits(m.Group, idsOf(waiting), m.Log)
 }

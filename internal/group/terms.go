@@ -8,7 +8,7 @@ import (
 
 // drainTerm ends when handlers must be canceled. It leaves a third of the rebalance timeout for
 // the rest of the handover, and nothing if the partition may already be another member's.
-func (m *Member) drainTerm(sess, wire context.Context) (context.Context, context.CancelFunc) {
+func (m *Member) drainTerm(sess, connCtx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(m.Hurry, min(m.Drain, m.Config.Consumer.Group.Rebalance.Timeout*2/3))
 	cancelIfLost := func() {
 		cause := context.Cause(sess)
@@ -21,8 +21,8 @@ func (m *Member) drainTerm(sess, wire context.Context) (context.Context, context
 	}
 	cancelIfLost()
 	stop := context.AfterFunc(sess, cancelIfLost)
-	stopWire := context.AfterFunc(wire, cancel) // the session may have ended for another cause before
-	return ctx, func() { stop(); stopWire(); cancel() }
+	stopConn := context.AfterFunc(connCtx, cancel) // the session may have ended for another cause before
+	return ctx, func() { stop(); stopConn(); cancel() }
 }
 
 // publishTerm ends when publishes under way are no longer worth waiting for: soon if other

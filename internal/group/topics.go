@@ -19,7 +19,7 @@ var errReappeared = errors.New("the topic was missing and is back")
 // A topicWatch knows the subscribed topics as the coordinator last described them.
 // Offsets mean something in one life of a topic only, and a fetch or a commit does not say which.
 type topicWatch struct {
-	*chore
+	*chore[struct{}]
 	log *slog.Logger
 
 	mu     sync.Mutex
@@ -38,15 +38,15 @@ type topicState struct {
 
 func newTopicWatch(admin *cluster.Client, group string, names []string, log *slog.Logger) *topicWatch {
 	w := &topicWatch{log: log, topics: map[string]topicState{}}
-	w.chore = newChore(func() error {
+	w.chore = newChore(func() (none struct{}, err error) {
 		found, err := admin.CoordinatorsView(group, names)
 		if err != nil {
-			return err
+			return none, err
 		}
 		for _, name := range names {
 			w.update(name, found[name])
 		}
-		return nil
+		return none, nil
 	})
 	w.rest = 25 * time.Millisecond // a thousand partitions that retry would leave it no pause
 	return w
@@ -122,5 +122,5 @@ func (t topicState) leader(partition int32) (int32, error) {
 func (w *topicWatch) refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_ = w.do(ctx)
+	_, _ = w.do(ctx)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/IBM/sarama"
 )
 
 const prefix = "x-shunt-"
@@ -49,9 +51,12 @@ type Meta struct {
 	FailedAt time.Time // set on a dead letter only
 }
 
-// Unknown returns the Meta of a record of topic that has no headers.
-func Unknown(topic string) Meta {
-	return Meta{Retry: Retry{OriginalTopic: topic, OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}}
+// First returns the history of a record on a main topic that has had one attempt by group.
+func First(rec *sarama.ConsumerMessage, group string) Meta {
+	return Meta{Group: group, Retry: Retry{
+		OriginalTopic: rec.Topic, OriginalPartition: rec.Partition, OriginalOffset: rec.Offset, OriginalTimestamp: rec.Timestamp,
+		Attempts: 1, Step: -1,
+	}}
 }
 
 // ours splits the prefix from key, and reports whether it had one.

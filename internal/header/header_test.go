@@ -51,9 +51,7 @@ func write(m header.Meta) (lines []string) {
 }
 
 func read(lines ...string) header.Meta {
-	m := header.Unknown("fallback")
-	m.Read(parse(lines...))
-	return m
+	return header.Read(&sarama.ConsumerMessage{Headers: parse(lines...)}, "fallback", "")
 }
 
 func TestStoredFormOfAHop(t *testing.T) {
@@ -80,7 +78,7 @@ func TestACorruptHeaderLeavesItsDefault(t *testing.T) {
 		"x-shunt-original-offset=-7", "x-shunt-attempts=9223372036854775807", "x-shunt-attempts=three",
 		"x-shunt-step=1.5", "x-shunt-step-attempt=0", "x-shunt-not-before=tomorrow", "x-shunt-unknown=1", "attempts=9",
 	} {
-		require.Equal(t, header.Unknown("fallback"), read(line), line)
+		require.Equal(t, header.Meta{Retry: header.Retry{OriginalTopic: "fallback", OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}}, read(line), line)
 	}
 }
 

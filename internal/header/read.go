@@ -9,10 +9,11 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// Read overwrites the fields of m for which headers hold a valid value.
-// Of repeated headers the last valid one counts.
-func (m *Meta) Read(headers []*sarama.RecordHeader) {
-	for _, h := range headers {
+// Read returns the history that the headers of rec tell. Of repeated headers the last valid one counts.
+// Without one, it is a record of topic and groupID that has had one attempt, at partition and offset -1.
+func Read(rec *sarama.ConsumerMessage, topic, groupID string) Meta {
+	m := Meta{Group: groupID, Retry: Retry{OriginalTopic: topic, OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}}
+	for _, h := range rec.Headers {
 		name, ok := ours(h.Key)
 		if !ok {
 			continue
@@ -44,6 +45,7 @@ func (m *Meta) Read(headers []*sarama.RecordHeader) {
 			readName(&m.Group, h.Value)
 		}
 	}
+	return m
 }
 
 // NotBefore returns the time that Read would put in Meta.NotBefore, or the zero time.

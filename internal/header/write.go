@@ -17,6 +17,16 @@ func IsUser(key []byte) bool {
 	return !ok
 }
 
+// Users returns those of the headers that are the application's.
+func Users(headers []*sarama.RecordHeader) (users []sarama.RecordHeader) {
+	for i, h := range headers {
+		if IsUser(h.Key) {
+			users = append(slices.Grow(users, len(headers)-i), *h)
+		}
+	}
+	return users
+}
+
 // Size returns about how many bytes the headers that express m take in a record.
 func (m *Meta) Size() int {
 	const keysAndLengths = 280

@@ -1,5 +1,7 @@
 package offsets
 
+import "slices"
+
 // A Commit is a group's committed offset for a partition, with the list in its metadata.
 // The zero Commit stands for none.
 //
@@ -8,6 +10,19 @@ package offsets
 type Commit struct {
 	Offset int64
 	List
+}
+
+// Metadata returns what is stored with the offset, in at most limit bytes or else with just one range.
+func (c Commit) Metadata(limit int) string {
+	if c.ID == 0 && len(c.Set) == 0 {
+		return ""
+	}
+	return c.Fit(min(limit, MaxList)).encode()
+}
+
+// Equal reports whether c and d say the same.
+func (c Commit) Equal(d Commit) bool {
+	return c.Offset == d.Offset && c.ID == d.ID && slices.Equal(c.Set, d.Set)
 }
 
 // ProgressGroup names the group that holds the progress of replaying topic for group.

@@ -10,15 +10,15 @@ import (
 	"strings"
 )
 
-// MaxMetadata is the longest metadata that a List needs. Kafka's default limit is 4,096 bytes.
-const MaxMetadata = 3000
+// MaxList is the most metadata that a List takes. Kafka's default limit is 4,096 bytes.
+const MaxList = 3000
 
 // version starts the metadata of a List. The rest is unpadded URL-safe base64 of unsigned
 // varints: the ID, then for each range its distance from the end of the last and its length.
 const version = "shunt1:"
 
-// maxRanges bounds a List's memory between two calls of Encode.
-const maxRanges = 2 * MaxMetadata
+// maxRanges bounds a List's memory between two calls of Fit.
+const maxRanges = 2 * MaxList
 
 // A List is a set of offsets that is kept in a commit's metadata. Where room runs out it
 // takes in offsets that were never added; it loses none.
@@ -36,7 +36,7 @@ func (l *List) Add(offset int64) {
 	case len(l.Set) == 0:
 		l.ID, l.Set = WholeLog+1+rand.Uint32N(math.MaxUint32-WholeLog), Set{r}
 	case offset >= l.Set[len(l.Set)-1].From:
-		l.Set = l.Set.extend(r)
+		l.Set = l.Set.Extend(r)
 	default:
 		l.Set = l.Set.Union(Set{r})
 	}
@@ -45,42 +45,27 @@ func (l *List) Add(offset int64) {
 	}
 }
 
-// Encode returns l as metadata of at most limit bytes, merging ranges of l until it fits or
-// has just one. The zero List is the empty string.
-func (l *List) Encode(limit int) string {
-	if l.ID == 0 && len(l.Set) == 0 {
-		return ""
-	}
-	for {
-		raw := binary.AppendUvarint(nil, uint64(l.ID))
-		var end int64
-		for _, r := range l.Set {
-			raw = binary.AppendUvarint(raw, uint64(r.From-end))
-			raw = binary.AppendUvarint(raw, uint64(r.To-r.From))
-			end = r.To
-		}
-		size := len(version) + base64.RawURLEncoding.EncodedLen(len(raw))
-		if size <= limit || len(l.Set) <= 1 {
-			return version + base64.RawURLEncoding.EncodeToString(raw)
-		}
+// Fit returns l with ranges merged until its metadata takes at most limit bytes, or it has just one.
+func (l List) Fit(limit int) List {
+	for size := len(l.encode()); size > limit && len(l.Set) > 1; size = len(l.encode()) {
 		// Merge a little more than needed, so that the next few offsets fit as they are.
 		l.Set = l.Set.coarsen(max(1, len(l.Set)*limit/size*15/16))
 	}
+	return l
 }
 
-// Shrink returns the metadata of a List in at most limit bytes, or else with just one range.
-func Shrink(metadata string, limit int) string {
-	if len(metadata) <= limit {
-		return metadata
+func (l List) encode() string {
+	raw := binary.AppendUvarint(nil, uint64(l.ID))
+	var end int64
+	for _, r := range l.Set {
+		raw = binary.AppendUvarint(raw, uint64(r.From-end))
+		raw = binary.AppendUvarint(raw, uint64(r.To-r.From))
+		end = r.To
 	}
-	list, err := Decode(metadata)
-	if err != nil {
-		return metadata
-	}
-	return list.Encode(limit)
+	return version + base64.RawURLEncoding.EncodeToString(raw)
 }
 
-// Decode reads what Encode wrote. Other metadata gives an error and the zero List.
+// Decode reads what Commit.Metadata wrote. Other metadata gives an error and the zero List.
 func Decode(metadata string) (List, error) {
 	if metadata == "" {
 		return List{}, nil
@@ -121,7 +106,7 @@ func decodeRanges(raw []byte) (set Set, err error) {
 		if edges[0] == edges[1] {
 			return nil, errCorrupt
 		}
-		set = set.extend(Range{edges[0], edges[1]})
+		set = set.Extend(Range{edges[0], edges[1]})
 	}
 	return set, nil
 }

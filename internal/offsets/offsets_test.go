@@ -33,16 +33,18 @@ func TestSetsAgreeWithBitMasks(t *testing.T) {
 	}
 }
 
+func encode(list offsets.List, limit int) string { return offsets.Commit{List: list}.Metadata(limit) }
+
 // The text is how a list is kept in Kafka. Every later release must read it.
 func TestStoredFormOfAList(t *testing.T) {
 	t.Parallel()
 	const stored = "shunt1:rAIFAwIB3QcB"
 	list := offsets.List{ID: 300, Set: offsets.Set{{From: 5, To: 8}, {From: 10, To: 11}, {From: 1000, To: 1001}}}
-	require.Equal(t, stored, list.Encode(offsets.MaxMetadata))
+	require.Equal(t, stored, encode(list, offsets.MaxList))
 	decoded, err := offsets.Decode(stored)
 	require.NoError(t, err)
 	require.Equal(t, list, decoded)
-	require.Empty(t, new(offsets.List).Encode(offsets.MaxMetadata))
+	require.Empty(t, encode(offsets.List{}, offsets.MaxList))
 }
 
 func TestAFullListMergesAndMissesNothing(t *testing.T) {
@@ -57,9 +59,9 @@ func TestAFullListMergesAndMissesNothing(t *testing.T) {
 			if len(added)%20_000 != 0 {
 				continue
 			}
-			metadata := list.Encode(offsets.MaxMetadata)
-			require.LessOrEqual(t, len(metadata), offsets.MaxMetadata)
-			require.Greater(t, len(metadata), offsets.MaxMetadata/2, "it merges no more than it must")
+			metadata := encode(list, offsets.MaxList)
+			require.LessOrEqual(t, len(metadata), offsets.MaxList)
+			require.Greater(t, len(metadata), offsets.MaxList/2, "it merges no more than it must")
 			var err error
 			list, err = offsets.Decode(metadata)
 			require.NoError(t, err)
@@ -75,7 +77,7 @@ func TestMergingClosesTheNarrowestGaps(t *testing.T) {
 		list.Add(2 * i)
 	}
 	list.Add(1_000_000)
-	list.Encode(offsets.MaxMetadata)
+	list = list.Fit(offsets.MaxList)
 	require.Equal(t, int64(1), list.Set.From(10_000).Count())
 }
 
@@ -114,7 +116,7 @@ func FuzzDecode(f *testing.F) {
 			end = r.To
 		}
 		before := list.Set
-		again, err := offsets.Decode(list.Encode(max(0, limit)))
+		again, err := offsets.Decode(encode(list, max(0, limit)))
 		require.NoError(t, err)
 		require.Equal(t, list.ID, again.ID)
 		require.Empty(t, before.Minus(again.Set))

@@ -35,7 +35,7 @@ func (s Set) Union(t Set) (union Set) {
 	all := slices.Concat(s, t)
 	slices.SortFunc(all, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
 	for _, r := range all {
-		union = union.extend(r)
+		union = union.Extend(r)
 	}
 	return union
 }
@@ -66,8 +66,8 @@ func (s Set) Below(offset int64) Set { return s.Minus(Span(offset, math.MaxInt64
 // From returns the offsets of s that are offset or more.
 func (s Set) From(offset int64) Set { return s.Minus(Span(0, offset)) }
 
-// extend adds r, which starts no earlier than the last range of s, in place.
-func (s Set) extend(r Range) Set {
+// Extend adds r, which starts no earlier than the last range of s, in place.
+func (s Set) Extend(r Range) Set {
 	if last := len(s) - 1; last >= 0 && r.From <= s[last].To {
 		s[last].To = max(s[last].To, r.To)
 		return s
@@ -95,7 +95,7 @@ func (s Set) coarsen(n int) Set {
 			r.From = end
 			ties--
 		}
-		coarse = coarse.extend(r)
+		coarse = coarse.Extend(r)
 	}
 	return coarse
 }

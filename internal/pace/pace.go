@@ -1,8 +1,9 @@
-// Package pace repeats work at intervals, and lets package shunttest shorten the waits of the
+// Package pace repeats work at intervals or after a backoff, and lets package shunttest shorten the waits of the
 // routers that use its broker.
 package pace
 
 import (
+	"context"
 	"sync"
 	"time"
 )
@@ -24,4 +25,18 @@ func For(addr string) Scale {
 		return s.(Scale)
 	}
 	return func(d time.Duration) time.Duration { return d }
+}
+
+// Every calls fn at an interval until ctx ends.
+func Every(ctx context.Context, interval time.Duration, fn func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			fn()
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -26,8 +26,8 @@ type Suspect struct {
 	alone   bool
 }
 
-// alone notes that s said Unavailable, and reports whether the fault seems to be its own:
-// others were answered since it last said so, or they were before and no other says so now.
+// alone notes that s said Unavailable, and reports whether only this message is failing. That is so once
+// another message has had a different result, and stays so until a second message says Unavailable.
 func (o *outage) alone(s *Suspect) bool {
 	switch {
 	case s.seen && s.answers < o.answers:

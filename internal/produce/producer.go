@@ -105,13 +105,6 @@ func (p *Producer) Send(req *Request) {
 	t.inbox.put(req)
 }
 
-// SendMessage writes msg and waits for the result, retrying as Wait does.
-func (p *Producer) SendMessage(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
-	call := []Call{{Request: Request{Message: *msg}}}
-	err = p.Wait(context.Background(), call)
-	return call[0].Message.Partition, call[0].Message.Offset, err
-}
-
 // Close ends every request that is left, and waits for the producer's goroutines.
 func (p *Producer) Close() error {
 	p.stop()

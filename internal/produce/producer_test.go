@@ -126,7 +126,7 @@ func TestALostSequenceIsStartedAgain(t *testing.T) {
 func TestAClusterThatGivesNoProducerIDIsWrittenToWithoutOne(t *testing.T) {
 	r := start(t)
 	r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, TopLevel: true, Err: kerr.ClusterAuthorizationFailed, Count: -1})
-	partition, offset, err := r.SendMessage(&sarama.ProducerMessage{Topic: "t", Partition: 1, Value: sarama.StringEncoder("a")})
+	partition, offset, err := r.sendOne(&sarama.ProducerMessage{Topic: "t", Partition: 1, Value: sarama.StringEncoder("a")})
 	require.NoError(t, err)
 	require.Equal(t, []int64{1, 0}, []int64{int64(partition), offset})
 	require.Equal(t, []string{"a"}, r.stored(1))
@@ -187,4 +187,11 @@ func TestAnInvalidRecordTakesNoNeighborWithIt(t *testing.T) {
 	require.Empty(t, stubborn.done, "an owner that wants retries gets them")
 	cancel()
 	require.ErrorIs(t, <-stubborn.done, sarama.ErrInvalidRecord)
+}
+
+// sendOne writes msg and waits for the result.
+func (r *rig) sendOne(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
+	call := []produce.Call{{Request: produce.Request{Message: *msg}}}
+	err = r.Wait(context.Background(), call)
+	return call[0].Message.Partition, call[0].Message.Offset, err
 }

@@ -216,7 +216,7 @@ func TestADuplicateSequenceNumberMeansStored(t *testing.T) {
 		}
 		return nil, nil
 	})
-	_, offset, err := r.SendMessage(&sarama.ProducerMessage{Topic: "t", Value: sarama.StringEncoder("a")})
+	_, offset, err := r.sendOne(&sarama.ProducerMessage{Topic: "t", Value: sarama.StringEncoder("a")})
 	require.NoError(t, err)
 	require.NoError(t, r.send(t.Context(), 0, "b"))
 	require.Equal(t, []string{"a", "b"}, r.stored(0))

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // A streak is a run of failed tries. The zero value is none.
@@ -27,7 +27,7 @@ func (p *Producer) backOff(s *streak, topic string, reqs []*Request, err error) 
 		*s = streak{}
 		return nil
 	}
-	chain.Reconnect.Sleep(p.ctx, s.tries)
+	pace.Reconnect.Sleep(p.ctx, s.tries)
 	return p.keepWanted(reqs, err)
 }
 

@@ -24,7 +24,7 @@ type guard struct {
 }
 
 // check returns cluster.ErrRecreated if the topic is no longer the one that was planned for.
-func (g *guard) check(client *cluster.Client) error {
+func (g *guard) check(client Cluster) error {
 	now := time.Now()
 	if until := g.until.Load(); until != nil && now.Before(*until) {
 		return nil

@@ -31,7 +31,7 @@ type Task struct {
 }
 
 // Plan returns the tasks of each topic, as things stand now.
-func (s Sources) Plan(ctx context.Context, client *cluster.Client, log *slog.Logger) (tasks []Task, err error) {
+func (s Sources) Plan(ctx context.Context, client Cluster, log *slog.Logger) (tasks []Task, err error) {
 	topics := s.Consumed
 	if s.DLQ != "" {
 		topics = append(slices.Clip(topics), s.DLQ)
@@ -47,7 +47,7 @@ func (s Sources) Plan(ctx context.Context, client *cluster.Client, log *slog.Log
 	return tasks, err
 }
 
-func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, log *slog.Logger) ([]Task, error) {
+func (s Sources) plan(client Cluster, partitions []cluster.Partition, log *slog.Logger) ([]Task, error) {
 	// A topic's commits are deleted with it. So its ID is read before them, and is the older if they differ.
 	ids := map[string]sarama.Uuid{}
 	for _, p := range partitions {
@@ -60,12 +60,12 @@ func (s Sources) plan(client *cluster.Client, partitions []cluster.Partition, lo
 		}
 	}
 	// Progress comes before drops: a live router sheds what it says, and a replay beside this one adds to it.
-	progress, err := client.Lists(offsets.ProgressGroup(s.Group, s.Topic), partitions, log)
+	progress, err := client.Commits(offsets.ProgressGroup(s.Group, s.Topic), partitions, log)
 	if err != nil {
 		return nil, err
 	}
 	consumed := slices.DeleteFunc(slices.Clone(partitions), func(p cluster.Partition) bool { return p.Topic == s.DLQ })
-	drops, err := client.Lists(s.Group, consumed, log)
+	drops, err := client.Commits(s.Group, consumed, log)
 	if err != nil {
 		return nil, err
 	}

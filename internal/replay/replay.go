@@ -34,10 +34,10 @@ type Result struct {
 
 // Options configure a run.
 type Options struct {
-	Brokers []string
+	Dial    Dialer
 	Config  *sarama.Config
-	Route   *engine.Route
-	Workers int // the most handlers that can run at once
+	Route   *engine.Route // for this run alone
+	Workers int           // the most handlers that can run at once
 
 	Filter    func(*engine.Delivery) bool // may be nil
 	DryRun    bool
@@ -47,13 +47,8 @@ type Options struct {
 
 type run struct {
 	Options
-	client *cluster.Client
+	client Cluster
 	feeds  []*feed
-
-	// A limited run lets only as many messages out as can run at once. Otherwise those that
-	// queued behind a slow one would follow it faster than the limit allows.
-	limiter *rate.Limiter
-	out     chan struct{}
 
 	callbacks                        sync.Mutex // Filter and Progress are called one at a time
 	matched, succeeded, failed, gone atomic.Int64
@@ -63,9 +58,9 @@ type run struct {
 // those that were there at its start, or ctx ends.
 func Run(ctx context.Context, opts Options) (Result, error) {
 	r := &run{Options: opts}
-	if opts.PerSecond > 0 && !opts.DryRun {
-		r.limiter = rate.NewLimiter(rate.Limit(opts.PerSecond), 1+int(min(opts.PerSecond/100, 1000))) // timers are not finer
-		r.out = make(chan struct{}, opts.Workers*opts.Route.BatchSize)
+	r.Route.Count = r.count
+	if opts.PerSecond > 0 {
+		limit(r.Route, opts.PerSecond)
 	}
 	cfg := *opts.Config
 	cfg.Metadata.AllowAutoTopicCreation = false
@@ -73,7 +68,7 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 	r.Config = &cfg
 
 	var err error
-	if r.client, err = cluster.Open(ctx, r.Brokers, r.Config); err != nil {
+	if r.client, err = r.Dial(ctx, r.Config); err != nil {
 		return Result{}, err
 	}
 	defer r.client.Close()
@@ -90,7 +85,7 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 		}
 		guards[topic].trust += trustPerTask
 		r.gone.Add(task.Gone)
-		r.feeds = append(r.feeds, &feed{r: r, task: task, guard: guards[topic]})
+		r.feeds = append(r.feeds, newFeed(r, task, guards[topic]))
 	}
 	// Saving before anything is handled shows at once whether progress can be kept.
 	if err := r.save(ctx, r.client); err != nil {
@@ -99,6 +94,25 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 	err = errors.Join(r.feedAll(ctx), r.saveLast(ctx))
 	r.report()
 	return r.result(), err
+}
+
+// limit has route start perSecond messages a second, in batches of at most a tenth of that.
+func limit(route *engine.Route, perSecond float64) {
+	perSecond = min(perSecond, 1e9) // more than any handler can do, and less than overflows
+	route.BatchSize = max(1, min(route.BatchSize, int(perSecond/10)))
+	burst := route.BatchSize + int(min(perSecond/100, 1000)) // timers are not finer than a hundredth of a second
+	route.Limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
+	route.Limiter.AllowN(time.Now(), burst-1) // the first second gets no more than the others
+}
+
+func (r *run) count(outcome engine.Outcome, n int) {
+	switch outcome {
+	case engine.Success:
+		r.succeeded.Add(int64(n))
+	case engine.Failed:
+		r.failed.Add(int64(n))
+	default: // it was cut short, and stays available
+	}
 }
 
 // width is how many partitions are read at once.
@@ -116,7 +130,7 @@ func (r *run) feedAll(ctx context.Context) error {
 	for rest := r.feeds; len(rest) > 0; {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(r.width())
-		for topic := rest[0].Topic(); len(rest) > 0 && rest[0].Topic() == topic; rest = rest[1:] {
+		for topic := rest[0].task.Partition.Topic; len(rest) > 0 && rest[0].task.Partition.Topic == topic; rest = rest[1:] {
 			f := rest[0]
 			group.Go(func() error { return f.run(ctx) })
 		}
@@ -142,14 +156,14 @@ func (r *run) report() {
 }
 
 // save stores the progress that has changed.
-func (r *run) save(ctx context.Context, client *cluster.Client) error {
+func (r *run) save(ctx context.Context, client Cluster) error {
 	if r.DryRun {
 		return nil
 	}
 	var gone error
 	for _, f := range r.feeds {
-		commit := f.progress()
-		if commit == f.saved {
+		commit := f.ledger.commit()
+		if f.saved != nil && commit.Equal(*f.saved) {
 			continue
 		}
 		err := client.Retry(ctx, func() error {
@@ -157,7 +171,7 @@ func (r *run) save(ctx context.Context, client *cluster.Client) error {
 				return err
 			}
 			return client.Commit(offsets.ProgressGroup(r.Route.Group, r.Route.Topic), cluster.Outsider,
-				map[cluster.Partition]cluster.Commit{f.task.Partition: commit})
+				map[cluster.Partition]offsets.Commit{f.task.Partition: commit})
 		})
 		if errors.Is(err, cluster.ErrRecreated) || errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
 			gone = err // the other topics' progress still holds
@@ -166,7 +180,7 @@ func (r *run) save(ctx context.Context, client *cluster.Client) error {
 		if err != nil {
 			return err
 		}
-		f.saved = commit
+		f.saved = &commit
 	}
 	return gone
 }
@@ -176,7 +190,7 @@ func (r *run) saveLast(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), lastSave,
 		errors.New("timed out saving progress; the next run repeats what came after the last save"))
 	defer cancel()
-	client, err := cluster.Open(ctx, r.Brokers, r.Config)
+	client, err := r.Dial(ctx, r.Config)
 	if err != nil {
 		return err
 	}

@@ -57,20 +57,17 @@ func NewMeter(provider metric.MeterProvider, group string) (*Meter, error) {
 type Metrics struct {
 	meter     *Meter
 	topic     []metric.AddOption
-	outcomes  map[Outcome][]metric.AddOption
+	outcomes  map[string][]metric.AddOption
 	attempts  [2][]metric.RecordOption // by error flag
 	publishes map[publish][]metric.AddOption
 	losses    map[Loss][]metric.AddOption
 }
 
-type publish struct {
-	outcome Outcome
-	failed  bool
-}
+type publish struct{ hop, failed bool }
 
-// Topic returns the metrics of a registered topic. Each series of its counters starts at 0 here:
-// one that appeared with its first event would hide that event from a rate or an increase.
-func (m *Meter) Topic(name string) *Metrics {
+// Topic returns the metrics of a registered topic whose deliveries can have these outcomes. Each series
+// starts at 0 here: one that appeared with its first event would hide that event from a rate or an increase.
+func (m *Meter) Topic(name string, outcomes []string) *Metrics {
 	if m == nil {
 		return nil
 	}
@@ -83,17 +80,17 @@ func (m *Meter) Topic(name string) *Metrics {
 	t := &Metrics{
 		meter:     m,
 		topic:     []metric.AddOption{with()},
-		outcomes:  map[Outcome][]metric.AddOption{},
+		outcomes:  map[string][]metric.AddOption{},
 		attempts:  [2][]metric.RecordOption{{with(keyError.Bool(false))}, {with(keyError.Bool(true))}},
 		publishes: map[publish][]metric.AddOption{},
 		losses:    map[Loss][]metric.AddOption{},
 	}
-	for _, o := range []Outcome{Success, Retried, DeadLettered, Dropped, Redeliver, Canceled, OtherGroup} {
-		t.outcomes[o] = started(m.processed, keyOutcome.String(string(o)))
+	for _, o := range outcomes {
+		t.outcomes[o] = started(m.processed, keyOutcome.String(o))
 	}
-	for o, kind := range map[Outcome]string{Retried: "retry", DeadLettered: "dlq"} {
+	for hop, kind := range map[bool]string{true: "retry", false: "dlq"} {
 		for _, failed := range []bool{false, true} {
-			t.publishes[publish{o, failed}] = started(m.published, keyKind.String(kind), keyError.Bool(failed))
+			t.publishes[publish{hop, failed}] = started(m.published, keyKind.String(kind), keyError.Bool(failed))
 		}
 	}
 	for _, why := range []Loss{Expired, Truncated, Recreated} {
@@ -115,8 +112,8 @@ func (t *Metrics) Missed(why Loss, n int64) {
 }
 
 // Processed counts n finished deliveries.
-func (t *Metrics) Processed(outcome Outcome, n int) {
-	if t != nil && n > 0 {
+func (t *Metrics) Processed(outcome string, n int) {
+	if t != nil {
 		t.meter.processed.Add(context.Background(), int64(n), t.outcomes[outcome]...)
 	}
 }
@@ -133,10 +130,10 @@ func (t *Metrics) Attempted(ctx context.Context, took time.Duration, failed bool
 	t.meter.duration.Record(ctx, took.Seconds(), attrs...)
 }
 
-// Published counts a publish that is to end its delivery as Retried or DeadLettered.
-func (t *Metrics) Published(outcome Outcome, failed bool) {
+// Published counts a publish to a retry topic, or else to a DLQ.
+func (t *Metrics) Published(hop, failed bool) {
 	if t != nil {
-		t.meter.published.Add(context.Background(), 1, t.publishes[publish{outcome, failed}]...)
+		t.meter.published.Add(context.Background(), 1, t.publishes[publish{hop, failed}]...)
 	}
 }
 

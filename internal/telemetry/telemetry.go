@@ -6,25 +6,6 @@ import "go.opentelemetry.io/otel/attribute"
 // Scope is the instrumentation scope.
 const Scope = "github.com/shunt/shunt"
 
-// An Outcome is how a delivery ended.
-type Outcome string
-
-// The outcomes.
-const (
-	Success      Outcome = "success"
-	Retried      Outcome = "retried"
-	DeadLettered Outcome = "dlq"
-	Dropped      Outcome = "dropped"
-	Redeliver    Outcome = "redeliver"
-	Canceled     Outcome = "canceled"
-
-	// OtherGroup is in metrics only: a hop that is left to the group that made it.
-	OtherGroup Outcome = "other_group"
-
-	// Failed is on spans only: those of a replay, and of a batch whose records go separate ways.
-	Failed Outcome = "failed"
-)
-
 // A Loss is a way for offsets to leave a log from under a group.
 type Loss string
 

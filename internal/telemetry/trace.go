@@ -123,9 +123,9 @@ func (s Span) Position(step, attempts int) {
 }
 
 // EndProcess ends the span of a delivery.
-func (s Span) EndProcess(outcome Outcome, f Fault) {
+func (s Span) EndProcess(outcome string, f Fault) {
 	if s.span != nil {
-		s.span.SetAttributes(keyOutcome.String(string(outcome)))
+		s.span.SetAttributes(keyOutcome.String(outcome))
 		s.end(f)
 	}
 }

@@ -1,0 +1,134 @@
+package shunt
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/ledger"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
+	"github.com/shunt/shunt/internal/policy"
+)
+
+// A fakeClaim does for one partition what a member does: it fetches, and it commits.
+type fakeClaim struct {
+	place
+	k        *fakeKafka
+	engine   *engine.Partition
+	ledger   *ledger.Ledger
+	session  context.Context
+	records  chan *sarama.ConsumerMessage
+	wake     chan struct{}
+	revoked  chan struct{}
+	released chan struct{}
+
+	committing sync.Mutex
+
+	// The cluster's lock guards these.
+	next     int // index in the log's records
+	fetching bool
+}
+
+func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
+	c := &fakeClaim{
+		place: log.place, k: k, session: k.session, fetching: true, records: make(chan *sarama.ConsumerMessage, 16),
+		wake: make(chan struct{}, 1), revoked: make(chan struct{}), released: make(chan struct{}),
+	}
+	c.next, _ = slices.BinarySearchFunc(log.messages, log.mark.Offset, func(m *Message, offset int64) int { return int(m.Offset - offset) })
+	route, from := k.x.routes[c.topic], log.mark
+	from.Set = slices.Clone(from.Set)
+	c.engine = route.Open(c.session, engine.Source{
+		Topic: c.topic, Partition: c.partition, Policy: policy.For(route, c.topic), Fetch: c.setFetching,
+		End: func() int64 { return k.look(c.topic, c.partition).end },
+	})
+	c.engine.Start(from.Offset)
+	c.ledger = ledger.New(from, c.engine.Progress)
+	return c
+}
+
+// run serves the claim until it ends. Unless somebody watches every mark, it commits only then, and when a test asks.
+func (c *fakeClaim) run() {
+	defer close(c.released)
+	defer c.commit()
+	if c.k.OnMark != nil {
+		ctx, stop := context.WithCancel(context.Background())
+		var committer sync.WaitGroup
+		committer.Go(func() { pace.Every(ctx, 170*time.Millisecond, c.commit) })
+		defer committer.Wait()
+		defer stop()
+	}
+	c.engine.Receive(c.records)
+	c.engine.Stop(engine.Terms{
+		Drain:     func() (context.Context, context.CancelFunc) { return context.WithTimeout(c.k.x.hurried, c.k.drain) },
+		Publishes: func() (context.Context, context.CancelFunc) { return context.WithTimeout(c.k.x.hurried, publishGrace) },
+	})
+}
+
+func (c *fakeClaim) commit() {
+	c.committing.Lock()
+	defer c.committing.Unlock()
+	mark := c.ledger.Commit()
+	metadata := mark.Metadata(offsets.MaxList)
+	list, err := offsets.Decode(metadata)
+	assert.NoError(c.k.t, err) //nolint:testifylint // not on the test's goroutine
+	if c.k.OnMark != nil {
+		c.k.OnMark(c.place, mark.Offset, listed(list.Set))
+	}
+	c.k.mu.Lock()
+	defer c.k.mu.Unlock()
+	log := c.k.log(c.topic, c.partition)
+	log.mark, log.metadata = offsets.Commit{Offset: mark.Offset, List: list}, metadata
+}
+
+func (c *fakeClaim) setFetching(on bool) {
+	c.k.mu.Lock()
+	defer c.k.mu.Unlock()
+	c.fetching = on
+	c.nudge()
+}
+
+func (c *fakeClaim) nudge() {
+	if c != nil {
+		select {
+		case c.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *fakeClaim) feed() {
+	defer close(c.records)
+	for {
+		rec, to, wake := c.fetch(), c.records, c.wake
+		if rec == nil {
+			to = nil
+		} else {
+			wake = nil
+		}
+		select {
+		case to <- rec:
+		case <-wake:
+		case <-c.revoked:
+			return
+		case <-c.session.Done():
+			return
+		}
+	}
+}
+
+func (c *fakeClaim) fetch() *sarama.ConsumerMessage {
+	c.k.mu.Lock()
+	defer c.k.mu.Unlock()
+	records := c.k.log(c.topic, c.partition).records
+	if !c.fetching || c.next == len(records) {
+		return nil
+	}
+	c.next++
+	return records[c.next-1]
+}

@@ -1,0 +1,82 @@
+package shunt
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/replay"
+)
+
+// Replay is Router.Replay on the fake cluster.
+func (k *fakeKafka) Replay(ctx context.Context, topic string, opts ReplayOptions) (ReplayResult, error) {
+	return k.replayOn(ctx, topic, opts, func(context.Context, *sarama.Config) (replay.Cluster, error) { return fakeCluster{k}, nil })
+}
+
+// A fakeCluster answers a replay's requests.
+type fakeCluster struct{ k *fakeKafka }
+
+func (c fakeCluster) Describe(topics ...string) (all []cluster.Partition, _ error) {
+	for _, topic := range topics {
+		for id := range c.k.partitions(topic) {
+			all = append(all, cluster.Partition{Topic: topic, ID: id})
+		}
+	}
+	return all, nil
+}
+
+func (fakeCluster) TopicID(string) (sarama.Uuid, error)                 { return sarama.Uuid{}, nil }
+func (fakeCluster) Retry(_ context.Context, request func() error) error { return request() }
+func (fakeCluster) Close() error                                        { return nil }
+
+func (c fakeCluster) Offsets(partitions []cluster.Partition, at int64) (map[cluster.Partition]int64, error) {
+	if at == sarama.OffsetOldest {
+		return nil, nil
+	}
+	return c.Ends(partitions)
+}
+
+func (c fakeCluster) Ends(partitions []cluster.Partition) (map[cluster.Partition]int64, error) {
+	ends := map[cluster.Partition]int64{}
+	for _, p := range partitions {
+		ends[p] = c.k.look(p.Topic, p.ID).end
+	}
+	return ends, nil
+}
+
+func (c fakeCluster) Scan(_ context.Context, p cluster.Partition, want offsets.Set, visit func([]*sarama.ConsumerMessage, int64) error) error {
+	for fetched := range slices.Chunk(c.k.look(p.Topic, p.ID).records, 50) {
+		wanted := slices.DeleteFunc(slices.Clone(fetched), func(rec *sarama.ConsumerMessage) bool {
+			return len(want.From(rec.Offset).Below(rec.Offset+1)) == 0
+		})
+		if err := visit(wanted, fetched[len(fetched)-1].Offset+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c fakeCluster) Commits(group string, partitions []cluster.Partition, _ *slog.Logger) (map[cluster.Partition]offsets.Commit, error) {
+	if group != fakeGroup {
+		c.k.mu.Lock()
+		defer c.k.mu.Unlock()
+		return maps.Clone(c.k.progress), nil
+	}
+	commits := map[cluster.Partition]offsets.Commit{}
+	for _, p := range partitions {
+		commits[p] = c.k.committed(p.Topic, p.ID).mark
+	}
+	return commits, nil
+}
+
+func (c fakeCluster) Commit(_ string, _ cluster.Identity, commits map[cluster.Partition]offsets.Commit) error {
+	c.k.mu.Lock()
+	defer c.k.mu.Unlock()
+	maps.Copy(c.k.progress, commits)
+	return nil
+}

@@ -1,0 +1,67 @@
+package engine
+
+import "time"
+
+// calls keeps track of a partition's running handlers.
+type calls struct {
+	running       int           // messages in handlers
+	highest       int64         // offset that has been given to a handler
+	startedAt     time.Duration // when one last started
+	timed         map[*timedCall]struct{}
+	ignoresCancel bool // a handler has long outlived its canceled context
+}
+
+// A timedCall is a running handler that has a timeout.
+type timedCall struct {
+	offset   int64 // of its first message
+	stuckAt  time.Duration
+	reported bool
+}
+
+func newCalls() calls { return calls{highest: -1, timed: map[*timedCall]struct{}{}} }
+
+// begin counts a call for batch, which is in offset order.
+func (c *calls) begin(batch []*entry, now time.Duration) {
+	c.running += len(batch)
+	c.highest, c.startedAt = max(c.highest, batch[len(batch)-1].offset), now
+}
+
+// watch has t count as stuck once it has outlived its timeout by more than it should need to return.
+func (c *calls) watch(t *timedCall, offset int64, timeout, now time.Duration) {
+	*t = timedCall{offset: offset, stuckAt: now + min(timeout, MaxWait) + min(timeout, time.Second)}
+	c.timed[t] = struct{}{}
+}
+
+// end undoes begin for a batch of n, and any watch of t.
+func (c *calls) end(n int, t *timedCall) {
+	c.running -= n
+	c.ignoresCancel = c.ignoresCancel && c.running > 0
+	if c.anyTimed() {
+		delete(c.timed, t)
+	}
+}
+
+// outlivedCancel has the calls that are still running count as stuck.
+func (c *calls) outlivedCancel() { c.ignoresCancel = c.running > 0 }
+
+func (c *calls) anyTimed() bool { return len(c.timed) > 0 }
+
+func (c *calls) anyStuck(now time.Duration) bool {
+	for t := range c.timed {
+		if now >= t.stuckAt {
+			return true
+		}
+	}
+	return c.ignoresCancel
+}
+
+// newlyStuck returns the offset of each call that has outlived its timeout, once.
+func (c *calls) newlyStuck(now time.Duration) (stuck []int64) {
+	for t := range c.timed {
+		if !t.reported && now >= t.stuckAt {
+			t.reported = true
+			stuck = append(stuck, t.offset)
+		}
+	}
+	return stuck
+}

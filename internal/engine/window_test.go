@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+func windowOf(at ...int64) (*window, map[int64]*entry) {
+	w, entries := new(window), map[int64]*entry{}
+	for _, offset := range at {
+		entries[offset] = w.push(queued{rec: &sarama.ConsumerMessage{Offset: offset}}, false)
+	}
+	return w, entries
+}
+
+func TestAWindowPassesRecordsInOrderHoweverTheySettle(t *testing.T) {
+	t.Parallel()
+	w, e := windowOf(3, 4, 10, 11, 12)
+	w.settle(e[4], true)
+	w.settle(e[11], false)
+	require.Same(t, e[3], w.first())
+	require.Equal(t, 3, w.unsettled())
+	require.Empty(t, w.takeDrops(), "a drop is named once the front has passed it")
+	require.Equal(t, offsets.Span(11, 12), w.finished())
+
+	w.settle(e[3], false)
+	require.Same(t, e[10], w.first())
+	require.Equal(t, []int64{4}, w.takeDrops())
+	require.Empty(t, w.takeDrops())
+
+	w.settle(e[12], false)
+	w.settle(e[10], false)
+	require.Nil(t, w.first())
+}
+
+func TestAReusedEntryKeepsNothingOfItsLastRecord(t *testing.T) {
+	t.Parallel()
+	w, e := windowOf(0)
+	e[0].trail, e[0].stored, e[0].detached = new(trail), new(sarama.ConsumerMessage), true
+	w.settle(e[0], true)
+	rec := &sarama.ConsumerMessage{Offset: 1}
+	require.Same(t, e[0], w.push(queued{rec: rec}, false))
+	require.Equal(t, entry{Delivery: Delivery{Record: rec}, offset: 1}, *e[0])
+}

@@ -1,0 +1,56 @@
+package replay
+
+import (
+	"sync"
+
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// A ledger keeps the progress of one task. Its methods are safe for concurrent use.
+type ledger struct {
+	planned offsets.Commit
+
+	mu       sync.Mutex             // taken before the partition's
+	progress func() engine.Progress // nil unless the task is running
+	latest   engine.Progress
+	failed   offsets.List
+	filtered offsets.List
+}
+
+// follow has the ledger take its progress from a partition from now on, or with nil from none.
+func (l *ledger) follow(progress func() engine.Progress) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.updateLocked()
+	l.progress = progress
+}
+
+// leave keeps a record available that the partition will never see.
+func (l *ledger) leave(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.filtered.Add(offset)
+}
+
+// commit returns the progress that leaves available all that has not succeeded.
+func (l *ledger) commit() offsets.Commit {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.updateLocked()
+	// What was done before this run stays done, even where the two lists have merged over it.
+	done := offsets.Span(0, l.latest.Next).Minus(l.failed.Set).Union(l.latest.Finished).Minus(l.filtered.Set)
+	left := l.planned
+	left.Set = left.Set.Minus(done)
+	return left
+}
+
+func (l *ledger) updateLocked() {
+	if l.progress == nil {
+		return
+	}
+	l.latest = l.progress()
+	for _, offset := range l.latest.Drops {
+		l.failed.Add(offset)
+	}
+}

@@ -1,0 +1,102 @@
+package shunt
+
+import (
+	"context"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Bury stores values as dead letters of orders. Their keys are as in Produce.
+func (k *fakeKafka) Bury(values ...string) {
+	for _, msg := range messagesOf("dlq", 0, values) {
+		msg.Headers = headerList("x-shunt-original-topic", "orders")
+		k.Append(msg)
+	}
+}
+
+func TestAReplayGivesEachMessageOneAttemptAndKeepsWhatFails(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		var next journal[Next]
+		calls := spyOn(when("bad", isDown))
+		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithDLQ("dlq"), WithOnFailure(func(_ context.Context, f Failure) { next.Add(f.Next) })))
+		k.Bury("a:good", "b:bad", "c:unwanted", "d:good")
+		result, err := k.Replay(t.Context(), "orders", ReplayOptions{Filter: func(msg *Message) bool { return msg.Offset != 2 }})
+		require.NoError(t, err)
+		require.Equal(t, ReplayResult{Matched: 3, Succeeded: 2, Failed: 1}, result)
+		require.Equal(t, []Next{NextReplay}, next.All())
+
+		_, err = k.Replay(t.Context(), "orders", ReplayOptions{})
+		require.NoError(t, err)
+		require.ElementsMatch(t, []string{"b:bad", "c:unwanted"}, calls.Values()[3:])
+	})
+}
+
+func TestAnInterruptedReplayRepeatsNoSuccess(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(during(time.Second, when("slow", hangs)))
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithOrdering(ByKey), WithDLQ("dlq")))
+		k.Bury("a:quick", "b:slow", "c:quick", "b:behind", "d:quick")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, err := k.Replay(ctx, "orders", ReplayOptions{})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+
+		_, err = k.Replay(t.Context(), "orders", ReplayOptions{})
+		require.NoError(t, err)
+		require.Equal(t, []string{"b:slow", "b:behind"}, calls.Values()[4:])
+	})
+}
+
+func TestALimitedReplaySpendsItsRateOnMessagesThatCanRun(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(when("slow", during(time.Second, takes(time.Hour))))
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithOrdering(ByKey), WithDLQ("dlq")))
+		for range 21 {
+			k.Bury("sick:slow")
+		}
+		k.Bury(numbered(100, 100)...)
+		result, err := k.Replay(t.Context(), "orders", ReplayOptions{PerSecond: 10})
+		require.NoError(t, err)
+		require.Equal(t, 121, result.Succeeded)
+
+		times := calls.Times("")
+		require.InDelta(t, 10*time.Second, times[100], float64(ms), "the healthy keys ran while the slow one did")
+		require.InDelta(t, time.Hour+1900*ms, times[120], float64(ms), "those behind it kept to the rate")
+	})
+}
+
+func TestALimitedReplayKeepsItsRateInEveryMode(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		calls := spyOn(succeeds)
+		k := newKafka(t, WithWorkers(math.MaxInt)).Start(m.Topic("orders", calls.Handle, WithDLQ("dlq")))
+		for _, perSecond := range []float64{0.1, 7, 50, 5000, math.Inf(1)} {
+			k.Bury(numbered(600, 600)...)
+			began := time.Now()
+			result, err := k.Replay(t.Context(), "orders", ReplayOptions{PerSecond: perSecond})
+			require.NoError(t, err)
+			require.Equal(t, 600, result.Succeeded)
+			require.InDelta(t, 599/perSecond, time.Since(began).Seconds(), 0.001, "at %v a second", perSecond)
+		}
+	})
+}
+
+func TestHopsArePlacedByTheirKey(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(fails)
+		k := newKafka(t).Sized("retry", 5).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", 0, 1))))
+		k.Produce("orders", numbered(20, 20)...)
+		k.ProduceTo("orders", 1, numbered(20, 20)...)
+		places, used := map[string]int32{}, map[int32]bool{}
+		for _, msg := range calls.Messages() {
+			if at, seen := places[string(msg.Key)]; seen && msg.Topic == "retry" {
+				require.Equal(t, at, msg.Partition)
+			} else if msg.Topic == "retry" {
+				places[string(msg.Key)], used[msg.Partition] = msg.Partition, true
+			}
+		}
+		require.Len(t, used, 5)
+	})
+}
