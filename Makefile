@@ -32,7 +32,7 @@ vet: ## Run go vet on every module
 
 fuzz: ## Fuzz the header and commit-metadata decoders for 30 s each
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s ./internal/header
-	go test -run '^$$' -fuzz FuzzDecode -fuzztime 30s ./internal/offsets
+	for name in FuzzDecode FuzzSections FuzzDamage; do go test -run '^$$' -fuzz $$name -fuzztime 30s ./internal/offsets || exit; done
 
 kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C (needs Java 17 and Maven)
 	$(KAFKA) -port 9092

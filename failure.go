@@ -50,6 +50,7 @@ const (
 	NextDLQ         Next = "dlq"
 	NextDrop        Next = "drop"
 	NextUnavailable Next = "unavailable" // the same attempt again, after the outage
+	NextHold        Next = "hold"        // it crashed the process and its chain has Forever, so it keeps its place and is not run
 	NextReplay      Next = "replay"      // it failed in a replay, and stays available for another
 )
 
@@ -62,7 +63,7 @@ func WithOnFailure(fn func(ctx context.Context, f Failure)) TopicOption {
 
 var nextOf = [...]Next{
 	chain.Inline: NextInProcess, chain.Hop: NextRetryTopic, chain.DeadLetter: NextDLQ, chain.Drop: NextDrop,
-	chain.Outage: NextUnavailable, chain.Keep: NextReplay,
+	chain.Outage: NextUnavailable, chain.Keep: NextReplay, chain.Hold: NextHold,
 }
 
 func failureHook(fn func(context.Context, Failure)) func(context.Context, *engine.Delivery, engine.Failure) {

@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/ledger"
 	"github.com/shunt/shunt/internal/offsets"
@@ -42,24 +43,29 @@ func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
 	}
 	c.next, _ = slices.BinarySearchFunc(log.messages, log.mark.Offset, func(m *Message, offset int64) int { return int(m.Offset - offset) })
 	route, from := k.x.routes[c.topic], log.mark
-	from.Set = slices.Clone(from.Set)
 	c.engine = route.Open(c.session, engine.Source{
 		Topic: c.topic, Partition: c.partition, Policy: policy.For(route, c.topic), Fetch: c.setFetching,
 		End: func() int64 { return k.look(c.topic, c.partition).end },
 	})
-	c.engine.Start(from.Offset)
-	c.ledger = ledger.New(from, c.engine.Progress)
+	guard := crash.NewGuard(from.Crashes, log.end, crash.Options{
+		Stage: route.Stage, Log: k.Router.log.With("topic", c.topic, "partition", c.partition),
+		Commit: func(context.Context) error { return c.commit() },
+	})
+	c.engine.Start(from.Offset, from.Finished.All(), guard)
+	c.ledger = ledger.New(from, c.engine, guard)
 	return c
 }
 
-// run serves the claim until it ends. Unless somebody watches every mark, it commits only then, and when a test asks.
+// run serves the claim until it ends. Unless somebody watches every mark, it commits only then,
+// and when a test or the guard asks.
 func (c *fakeClaim) run() {
 	defer close(c.released)
-	defer c.commit()
+	defer c.commit() //nolint:errcheck // a test that fails commits looks at what is stored
+	defer c.ledger.Release()
 	if c.k.OnMark != nil {
 		ctx, stop := context.WithCancel(context.Background())
 		var committer sync.WaitGroup
-		committer.Go(func() { pace.Every(ctx, 170*time.Millisecond, c.commit) })
+		committer.Go(func() { pace.Every(ctx, 170*time.Millisecond, func() { _ = c.commit() }) })
 		defer committer.Wait()
 		defer stop()
 	}
@@ -70,20 +76,27 @@ func (c *fakeClaim) run() {
 	})
 }
 
-func (c *fakeClaim) commit() {
+func (c *fakeClaim) commit() error {
 	c.committing.Lock()
 	defer c.committing.Unlock()
+	if c.k.commitsFail.Load() {
+		return errDown
+	}
+	c.k.commits.Add(1)
 	mark := c.ledger.Commit()
-	metadata := mark.Metadata(offsets.MaxList)
-	list, err := offsets.Decode(metadata)
+	metadata := mark.Metadata(offsets.MaxMetadata)
+	mark, err := offsets.Decode(mark.Offset, metadata)
 	assert.NoError(c.k.t, err) //nolint:testifylint // not on the test's goroutine
 	if c.k.OnMark != nil {
-		c.k.OnMark(c.place, mark.Offset, listed(list.Set))
+		c.k.OnMark(c.place, mark)
 	}
 	c.k.mu.Lock()
 	defer c.k.mu.Unlock()
-	log := c.k.log(c.topic, c.partition)
-	log.mark, log.metadata = offsets.Commit{Offset: mark.Offset, List: list}, metadata
+	if !c.k.commitsFail.Load() {
+		log := c.k.log(c.topic, c.partition)
+		log.mark, log.metadata = mark, metadata
+	}
+	return nil
 }
 
 func (c *fakeClaim) setFetching(on bool) {

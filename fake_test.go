@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/group"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/produce"
@@ -35,15 +37,17 @@ var errTooLarge = produce.ErrTooLarge
 type fakeKafka struct {
 	*Router
 	Log *logBook
-	// OnMark, if set before Start, sees each mark and the drops that it lists.
-	OnMark func(at place, next int64, drops []int64)
+	// OnMark, if set before Start, sees each mark as it is read back.
+	OnMark func(at place, mark offsets.Commit)
 
-	t          *testing.T
-	x          *run
-	session    context.Context
-	endSession context.CancelFunc
-	out        *fakeProducer
-	sizes      map[string]int32
+	t           *testing.T
+	x           *run
+	session     context.Context
+	endSession  context.CancelFunc
+	out         *fakeProducer
+	sizes       map[string]int32
+	commitsFail atomic.Bool
+	commits     atomic.Int64
 
 	mu       sync.Mutex
 	logs     map[place]*fakeLog
@@ -73,6 +77,7 @@ func newKafka(t *testing.T, opts ...RouterOption) *fakeKafka {
 	var err error
 	k.Router, err = New([]string{"fake.invalid:9092"}, fakeGroup, append([]RouterOption{WithLogger(slog.New(slog.NewJSONHandler(k.Log, nil)))}, opts...)...)
 	require.NoError(t, err)
+	k.stage = crash.NewStage() // each bubble stands for a process
 	t.Cleanup(k.Stop)
 	return k
 }
@@ -143,6 +148,46 @@ func (k *fakeKafka) Rebalance(between ...func()) {
 	synctest.Wait()
 }
 
+// FailCommits has commits fail from now on, or succeed again.
+func (k *fakeKafka) FailCommits(fail bool) { k.commitsFail.Store(fail) }
+
+// Die ends the process as far as Kafka can tell. A handler may call it. Until Revive, nothing is committed.
+func (k *fakeKafka) Die() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.commitsFail.Store(true)
+	k.endSession()
+}
+
+// Dead reports whether Die has been called since Revive.
+func (k *fakeKafka) Dead() bool { return k.commitsFail.Load() }
+
+// Revive starts the process again, after calling between if it is given one.
+func (k *fakeKafka) Revive(between ...func()) {
+	k.awaitClaims()
+	synctest.Wait()
+	for _, fn := range between {
+		fn()
+	}
+	k.stage = crash.NewStage()
+	for _, route := range k.x.routes {
+		route.Stage = k.stage
+	}
+	k.commitsFail.Store(false)
+	k.join()
+	synctest.Wait()
+}
+
+// Damage changes the metadata of a partition that has no owner, and returns what is then read from it.
+func (k *fakeKafka) Damage(topic string, partition int32, change func(string) string) offsets.Commit {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	log := k.log(topic, partition)
+	log.metadata = change(log.metadata)
+	log.mark, _ = offsets.Decode(log.mark.Offset, log.metadata)
+	return log.mark
+}
+
 // Revoke takes one partition away, as a cooperative rebalance does, and waits for its release.
 func (k *fakeKafka) Revoke(topic string, partition int32) {
 	c := k.claimOn(topic, partition)
@@ -178,7 +223,7 @@ func (k *fakeKafka) look(topic string, partition int32) fakeLog {
 // committed is look, after the partition's owner has committed.
 func (k *fakeKafka) committed(topic string, partition int32) fakeLog {
 	if c := k.claimOn(topic, partition); c != nil {
-		c.commit()
+		_ = c.commit()
 	}
 	return k.look(topic, partition)
 }

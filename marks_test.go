@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 func refusing(err error) func(*Message) error { return func(*Message) error { return err } }
@@ -20,6 +22,7 @@ func TestNoMarkPassesAnUnsettledRecord(t *testing.T) {
 		require.EqualValues(t, 10, k.Marked("orders", 0))
 		elapse(time.Minute)
 		require.EqualValues(t, 51, k.Marked("orders", 0))
+		k.Stop()
 		require.Empty(t, k.Metadata("orders", 0))
 	})
 }
@@ -91,7 +94,8 @@ func TestARecordWhosePublishNeverSucceededIsDeliveredAgain(t *testing.T) {
 func TestADropIsLoggedAndListedInTheMarkThatPassesIt(t *testing.T) {
 	inEachMode(t, func(t *testing.T, m mode) {
 		k := newKafka(t)
-		k.OnMark = func(_ place, next int64, drops []int64) {
+		k.OnMark = func(_ place, mark offsets.Commit) {
+			next, drops := mark.Offset, listed(mark.Set)
 			if next > 1 != slices.Contains(drops, 1) {
 				t.Errorf("the mark at %d lists %v", next, drops)
 			}

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"context"
 	"hash/crc32"
+	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // A model plays the handlers and the broker of a random scenario, and says what the router may
@@ -20,15 +24,16 @@ type model struct {
 	workers int
 	plans   map[string]*topicPlan // by main or retry topic
 
-	mu      sync.Mutex
-	dice    *rand.Rand
-	running int
-	claims  map[place]map[int64]*modelDelivery // by offset, since the partition was last assigned
-	marks   map[place]int64
-	drops   map[place][]int64 // below the mark
-	stored  map[modelCopy]int
-	owed    map[modelCopy]int       // publishes that failures have called for
-	since   map[modelCopy]time.Time // the first of those failures
+	mu       sync.Mutex
+	dice     *rand.Rand
+	running  int
+	claims   map[place]map[int64]*modelDelivery // by offset, since the partition was last assigned
+	marks    map[place]int64
+	drops    map[place][]int64     // below the mark
+	finished map[place]offsets.Set // beyond the mark
+	stored   map[modelCopy]int
+	owed     map[modelCopy]int       // publishes that failures have called for
+	since    map[modelCopy]time.Time // the first of those failures
 }
 
 type topicPlan struct {
@@ -83,7 +88,7 @@ func newModel(t *testing.T, dice *rand.Rand) *model {
 	return &model{
 		t: t, dice: dice, plans: map[string]*topicPlan{}, claims: map[place]map[int64]*modelDelivery{},
 		marks: map[place]int64{}, drops: map[place][]int64{}, owed: map[modelCopy]int{}, stored: map[modelCopy]int{},
-		since: map[modelCopy]time.Time{},
+		since: map[modelCopy]time.Time{}, finished: map[place]offsets.Set{},
 	}
 }
 
@@ -94,12 +99,27 @@ func (m *model) expect(ok bool, msg *Message, format string, args ...any) {
 	}
 }
 
-// forget starts the deliveries of released partitions afresh.
+// released is forget for partitions whose last marks were stored.
+func (m *model) released(places ...place) {
+	for _, at := range places {
+		m.expectRemembered(at)
+	}
+	m.forget(places...)
+}
+
+// damaged checks what is left of a mark, and remembers that in its place.
+func (m *model) damaged(at place, left offsets.Commit) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.expectFinished(at, left.Finished)
+}
+
+// forget starts the deliveries of released partitions afresh, except those that their marks say are finished.
 func (m *model) forget(places ...place) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, at := range places {
-		delete(m.claims, at)
+		maps.DeleteFunc(m.claims[at], func(offset int64, _ *modelDelivery) bool { return !m.finished[at].Has(offset) })
 	}
 }
 
@@ -283,9 +303,10 @@ func (m *model) publish(msg *Message) error {
 	return nil
 }
 
-func (m *model) marked(at place, next int64, drops []int64) {
+func (m *model) marked(at place, commit offsets.Commit) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	next, drops := commit.Offset, listed(commit.Set)
 	mark := &Message{Topic: at.topic, Partition: at.partition, Offset: next}
 	m.expect(next >= m.marks[at], mark, "the mark falls back from %d", m.marks[at])
 	for _, rec := range m.unmarked(at, next) {
@@ -296,4 +317,40 @@ func (m *model) marked(at place, next int64, drops []int64) {
 	}
 	m.marks[at] = next
 	m.expect(slices.Equal(drops, m.drops[at]), mark, "the mark lists the drops %v; want %v", drops, m.drops[at])
+	m.expectFinished(at, commit.Finished)
+}
+
+// expectFinished checks what a mark says of the records beyond it, and remembers that.
+func (m *model) expectFinished(at place, finished offsets.Finished) {
+	m.finished[at] = finished.All()
+	unfinished := map[string]int64{} // by key
+	for _, rec := range m.unmarked(at, m.finished[at].End()) {
+		ordering := m.plans[at.topic].ordering
+		ordered := ordering == ByPartition || ordering == ByKey && rec.Key != nil
+		if !m.finished[at].Has(rec.Offset) {
+			if ordered {
+				unfinished[string(rec.Key)] = rec.Offset
+			}
+			continue
+		}
+		state := m.delivery(rec).state
+		m.expect(m.isSettled(rec), rec, "is finished though %s and not settled", state)
+		m.expect(finished.Dropped.Has(rec.Offset) == (state == isDropped), rec, "is %s, and the finished drops are %v", state, finished.Dropped)
+		earlier, overtakes := unfinished[string(rec.Key)]
+		m.expect(!ordered || !overtakes, rec, "is finished before %d of its key", earlier)
+	}
+}
+
+// expectRemembered checks that the last mark of a released partition leaves out no settled record
+// unless an earlier one of its key is left out too.
+func (m *model) expectRemembered(at place) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	unfinished := map[string]bool{}
+	for _, rec := range m.unmarked(at, math.MaxInt64) {
+		if d := m.claims[at][rec.Offset]; !m.finished[at].Has(rec.Offset) {
+			m.expect(d == nil || d.state != isHandled || unfinished[string(rec.Key)], rec, "was handled, and will be again")
+			unfinished[string(rec.Key)] = m.plans[at.topic].ordering == ByPartition || m.plans[at.topic].ordering == ByKey && rec.Key != nil
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -118,12 +119,21 @@ func (s *scenario) produce() {
 }
 
 func (s *scenario) disturb() {
-	switch r := s.rand; r.IntN(10) {
+	switch r := s.rand; r.IntN(13) {
 	case 0:
-		s.k.Rebalance(func() { s.forget(s.consumed...) })
+		s.k.Rebalance(func() { s.released(s.consumed...) })
 	case 1, 2:
 		at := oneOf(r, s.consumed[0], oneOf(r, s.consumed...))
 		s.k.Revoke(at.topic, at.partition)
+		s.released(at)
+		s.k.Assign(at.topic, at.partition)
+	case 4, 5:
+		s.k.Die()
+		s.k.Revive(func() { s.forget(s.consumed...) })
+	case 6:
+		at := s.consumed[0]
+		s.k.Revoke(at.topic, at.partition)
+		s.damaged(at, s.k.Damage(at.topic, at.partition, s.damageSections))
 		s.forget(at)
 		s.k.Assign(at.topic, at.partition)
 	case 3:
@@ -132,6 +142,14 @@ func (s *scenario) disturb() {
 		elapse(50 * ms)
 		require.NoError(s.t, s.k.Resume(topic))
 	}
+}
+
+// damageSections replaces a few characters after the list of drops.
+func (s *scenario) damageSections(metadata string) string {
+	list, sections, _ := strings.Cut(metadata, ";")
+	r := rand.New(rand.NewPCG(s.rand.Uint64(), 0)) // how often it is asked depends on the metadata
+	from := r.IntN(len(sections) + 1)
+	return list + ";" + sections[:from] + oneOf(r, "", "A", "_", ";", "zz") + sections[min(from+r.IntN(3), len(sections)):]
 }
 
 func (s *scenario) settled() bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/pool"
@@ -41,6 +42,7 @@ type Router struct {
 	scale  pace.Scale
 	pool   *pool.Pool
 	budget *engine.Budget
+	stage  *crash.Stage
 
 	mu       sync.Mutex
 	registry registry
@@ -119,7 +121,7 @@ func (r *Router) init(brokers []string) (err error) {
 	case r.drain < 0:
 		return fmt.Errorf("WithDrainTimeout(%s): the timeout must not be negative", r.drain)
 	}
-	r.scale, r.pool, r.budget = pace.For(r.brokers[0]), pool.New(r.workers), engine.NewBudget(r.bufferLimit)
+	r.scale, r.pool, r.budget, r.stage = pace.For(r.brokers[0]), pool.New(r.workers), engine.NewBudget(r.bufferLimit), crash.Process
 	commits := &r.config.Consumer.Offsets.AutoCommit.Interval
 	*commits = max(r.scale(*commits), min(*commits, 10*time.Millisecond))
 	return nil

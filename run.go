@@ -111,7 +111,7 @@ func (x *run) buildRoutes(out engine.Sender, meter *telemetry.Meter) {
 
 func (r *Router) route(t *registered) *engine.Route {
 	route := &engine.Route{
-		Rules: t.rules, Group: r.group, Lane: t.lane, Budget: r.budget, Scale: r.scale,
+		Rules: t.rules, Group: r.group, Lane: t.lane, Stage: r.stage, Budget: r.budget, Scale: r.scale,
 		Log: engine.NewLog(r.log), Tracer: r.otel.tracer(r.group), Interceptors: r.config.Consumer.Interceptors,
 	}
 	route.BatchWait = r.scale(route.BatchWait)

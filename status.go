@@ -73,8 +73,10 @@ const (
 	HoldStuck           Hold = "handler stuck" // it has outlived its timeout or its canceled context
 	HoldPaused          Hold = "paused"
 	HoldPublishFailing  Hold = "publish failing"
-	HoldFetchFailing    Hold = "fetch failing"  // records cannot be read, or one batch of them is corrupt
-	HoldCommitFailing   Hold = "commit failing" // no handler starts until a commit succeeds
+	HoldFetchFailing    Hold = "fetch failing"       // records cannot be read, or one batch of them is corrupt
+	HoldCommitFailing   Hold = "commit failing"      // no handler starts until a commit succeeds
+	HoldCrashed         Hold = "crashed the process" // a message did, and its chain has Forever
+	HoldIsolating       Hold = "isolating"           // a message that may have crashed the process runs alone
 	HoldUnavailable     Hold = "unavailable"
 	HoldPrefetchFull    Hold = "prefetch full" // no more may run ahead of the oldest unsettled message
 	HoldBackoff         Hold = "backing off"

@@ -275,5 +275,5 @@ func TestDropsThatLeftTheLogAreReported(t *testing.T) {
 // dropAll commits as a router would that dropped the first n records of the main topic's partition 0.
 func (f *fixture) dropAll(n int64) {
 	list := offsets.List{ID: 7, Set: offsets.Span(0, n)}
-	f.Commit(f.group, f.orders, 0, brokertest.Commit{Offset: n, Metadata: offsets.Commit{List: list}.Metadata(offsets.MaxList)})
+	f.Commit(f.group, f.orders, 0, brokertest.Commit{Offset: n, Metadata: offsets.Commit{List: list}.Metadata(offsets.MaxMetadata)})
 }

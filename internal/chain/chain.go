@@ -2,6 +2,8 @@
 package chain
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"github.com/shunt/shunt/internal/pace"
@@ -41,6 +43,7 @@ const (
 	Drop
 	Outage // the attempt does not count, and is made again once the dependency is back
 	Keep   // the record stays where it is, for another replay
+	Hold   // the record keeps its place in the order, and is not run
 )
 
 // Next is what follows a failed attempt.
@@ -61,6 +64,14 @@ func (c Chain) After(pos Position) Next {
 	default:
 		return c.End()
 	}
+}
+
+// AfterCrash returns what becomes of a record that kills the process. A chain that never gives up holds it.
+func (c Chain) AfterCrash() Next {
+	if slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Attempts == math.MaxInt }) {
+		return Next{Kind: Hold}
+	}
+	return c.End()
 }
 
 // Instead returns where a record goes when the topic of refused cannot take it.

@@ -42,7 +42,7 @@ func Open(ctx context.Context, brokers []string, cfg *sarama.Config) (*Client, e
 		return nil, fmt.Errorf("connect to %s: %w", strings.Join(brokers, ", "), err)
 	}
 	c := &Client{Client: client, brokers: brokers, ctx: ctx, cut: cut, dialer: d}
-	c.metadataLimit.Store(offsets.MaxList)
+	c.metadataLimit.Store(offsets.MaxMetadata)
 	return c, nil
 }
 

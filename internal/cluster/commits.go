@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 
 	"github.com/IBM/sarama"
 
@@ -46,11 +48,10 @@ func (c *Client) Commits(group string, partitions []Partition, log *slog.Logger)
 			if block.Offset < 0 {
 				continue
 			}
-			list, err := offsets.Decode(block.Metadata)
+			commits[p], err = offsets.Decode(block.Offset, block.Metadata)
 			if err != nil && log != nil {
 				log.Warn("ignoring commit metadata", "group", group, "topic", p.Topic, "partition", p.ID, "error", err)
 			}
-			commits[p] = offsets.Commit{Offset: block.Offset, List: list}
 		}
 	}
 	return commits, nil
@@ -66,31 +67,60 @@ type Identity struct {
 // Outsider is not a member of the group.
 var Outsider = Identity{Generation: sarama.GroupGenerationUndefined}
 
-// Commit stores commits for group in one request. Where the broker has less room for metadata
-// than a list needs, the list merges ranges until it fits, and so loses no offset.
+// maxRequestMetadata is the most metadata in one request. A broker stores a request as one batch of
+// records, which by default may take 1 MB.
+const maxRequestMetadata = 256 << 10
+
+// Commit stores commits for group, in one request unless they have much metadata. Where the broker has
+// less room than a commit needs, it forgets finished work, and its list merges ranges and so loses no offset.
 func (c *Client) Commit(group string, by Identity, commits map[Partition]offsets.Commit) error {
-	for len(commits) > 0 {
-		req := sarama.NewOffsetCommitRequest(c.Config(), group)
-		req.ConsumerID, req.ConsumerGroupGeneration, req.GroupInstanceId = by.ID, by.Generation, nil
-		if by.InstanceID != "" {
-			req.GroupInstanceId = &by.InstanceID
-		}
-		sizes := map[Partition]int{}
-		for p, commit := range commits {
-			metadata := commit.Metadata(c.MetadataLimit())
-			req.AddBlockWithLeaderEpoch(p.Topic, p.ID, commit.Offset, -1, 0, metadata)
-			sizes[p] = len(metadata)
+	failed := PartitionErrors{}
+	for room, rest := maxRequestMetadata, slices.Collect(maps.Keys(commits)); len(rest) > 0; {
+		req, sizes, total := c.newCommitRequest(group, by), map[Partition]int{}, 0
+		for _, p := range rest {
+			metadata := commits[p].Metadata(c.MetadataLimit())
+			if total > 0 && total+len(metadata) > room {
+				break
+			}
+			req.AddBlockWithLeaderEpoch(p.Topic, p.ID, commits[p].Offset, -1, 0, metadata)
+			sizes[p], total = len(metadata), total+len(metadata)
 		}
 		err := c.commit(group, req, sizes)
-		if err == nil {
-			return nil
-		}
-		if !c.lowerMetadataLimit(err, sizes) {
-			_ = c.RefreshCoordinator(group)
-			return fmt.Errorf("commit for group %q: %w", group, err)
+		refused, answered := errors.AsType[PartitionErrors](err)
+		switch {
+		case err != nil && !answered:
+			return c.commitFailed(group, err)
+		case total > offsets.MaxMetadata && len(sizes) > 1 && batchTooLarge(err):
+			room = total / 2
+		case !c.lowerMetadataLimit(err, sizes):
+			maps.Copy(failed, refused)
+			rest = rest[len(sizes):]
 		}
 	}
+	if len(failed) > 0 {
+		return c.commitFailed(group, failed)
+	}
 	return nil
+}
+
+// batchTooLarge reports whether err can mean that a request as a whole is more than the offsets topic takes.
+// Kafka 4 has no better word for that than an unknown error.
+func batchTooLarge(err error) bool {
+	return errors.Is(err, sarama.ErrInvalidCommitOffsetSize) || errors.Is(err, sarama.ErrUnknown)
+}
+
+func (c *Client) commitFailed(group string, err error) error {
+	_ = c.RefreshCoordinator(group)
+	return fmt.Errorf("commit for group %q: %w", group, err)
+}
+
+func (c *Client) newCommitRequest(group string, by Identity) *sarama.OffsetCommitRequest {
+	req := sarama.NewOffsetCommitRequest(c.Config(), group)
+	req.ConsumerID, req.ConsumerGroupGeneration, req.GroupInstanceId = by.ID, by.Generation, nil
+	if by.InstanceID != "" {
+		req.GroupInstanceId = &by.InstanceID
+	}
+	return req
 }
 
 // commit sends req, which holds the partitions that are the keys of sizes.

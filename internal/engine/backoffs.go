@@ -6,7 +6,7 @@ import "time"
 type backoff struct {
 	entries []*entry
 	wait    time.Duration // the longest that any of them needs
-	hold    Hold          // Unavailable or BackingOff
+	hold    Hold          // what the status shows meanwhile
 	cause   string
 }
 

@@ -26,10 +26,20 @@ func (p *Partition) mayStartLocked() bool {
 func (p *Partition) formLocked() bool {
 	s := &p.scheduler
 	for s.wants() && p.phase == live && !p.windowFullLocked() {
-		if q := p.intake.first(); q == nil || !p.alarm.reached(q.due) {
+		q := p.intake.first()
+		if q == nil || !p.alarm.reached(q.due) {
 			break
 		}
-		s.add(p.window.push(p.intake.pop()))
+		finished, care := p.inheritance.look(q.rec.Offset)
+		if !s.fits(care) {
+			break
+		}
+		if e := p.window.push(p.intake.pop()); finished {
+			p.skipLocked(e)
+		} else {
+			e.care = care
+			s.add(e)
+		}
 	}
 	if s.full() || s.formed() == 0 {
 		return s.full()
@@ -37,6 +47,14 @@ func (p *Partition) formLocked() bool {
 	// A partial batch waits only while more records can reach it.
 	cannotGrow := s.idle() && (p.windowFullLocked() || p.intake.starved())
 	return p.phase == draining || cannotGrow || p.alarm.reached(s.since+min(p.route.BatchWait, MaxWait))
+}
+
+// skipLocked settles a record that an earlier owner has finished. It keeps a place in the window like
+// any other, or each restart would let the partition run a further prefetch ahead.
+func (p *Partition) skipLocked(e *entry) {
+	p.intake.charge(-e.size)
+	p.window.settle(e, false)
+	p.intake.regulate()
 }
 
 func (p *Partition) windowFullLocked() bool {

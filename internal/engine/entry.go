@@ -2,9 +2,12 @@ package engine
 
 import (
 	"cmp"
+	"hash/maphash"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/crash"
 )
 
 // A state is where an entry is on its way.
@@ -29,25 +32,26 @@ type entry struct {
 	size     int64
 	fetched  time.Duration
 	due      time.Duration
-	created  int64 // the timestamp of Record in Unix milliseconds, once it is publishing
+	created  int64  // the timestamp of Record in Unix milliseconds, once it is publishing
+	keyHash  uint64 // 0 until it is needed
 	state    state
+	care     crash.Care
 	detached bool // Record is
 }
 
 // original returns the record as it is in the log.
 func (e *entry) original() *sarama.ConsumerMessage { return cmp.Or(e.stored, e.Record) }
 
+var keySeed = maphash.MakeSeed()
+
+// hashKey fills in keyHash. A collision only orders more than it must.
+func (e *entry) hashKey() { e.keyHash = maphash.Bytes(keySeed, e.Record.Key) | 1 }
+
 // detach copies the record out of its fetch. No handler may be using it.
 func (e *entry) detach() {
 	if !e.detached {
 		e.Record, e.detached = detach(e.Record), true
 	}
-}
-
-// publish leaves the record to a forward, which takes so many more bytes.
-func (e *entry) publish(bytes int64) {
-	e.state, e.created, e.Record, e.stored = publishing, e.Record.Timestamp.UnixMilli(), nil, nil
-	e.size += bytes
 }
 
 // forget lets go of the record. Zeroing all of e would cost write barriers for pointers that are nil already.

@@ -16,6 +16,7 @@ import (
 type MarkedError struct {
 	Err       error
 	Permanent bool          // otherwise the dependency is unavailable
+	Crashed   bool          // it is permanent because the message kills the process
 	Wait      time.Duration // for the dependency
 }
 
@@ -87,8 +88,8 @@ func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
 	var log *slog.Logger
 	switch next.Kind {
 	case chain.Outage: // the lane's hold has a line of its own
-	case chain.Drop:
-		log = p.route.Log.Logger // never rationed, as the line may be all that anyone sees of a drop
+	case chain.Drop, chain.Hold:
+		log = p.route.Log.Logger // never rationed, as the line may be all that anyone sees of the message
 	case chain.DeadLetter:
 		log = p.route.Log.rationed(logDeadLetter)
 	default:
@@ -101,6 +102,8 @@ func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
 	switch next.Kind {
 	case chain.Drop:
 		log.LogAttrs(p.ctx, slog.LevelError, "message dropped", attrs...)
+	case chain.Hold:
+		log.LogAttrs(p.ctx, slog.LevelError, "message is held, as its chain never gives up", attrs...)
 	case chain.Keep:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "replayed message failed again", attrs...)
 	case chain.Inline:

@@ -16,6 +16,8 @@ const (
 	PublishFailing  Hold = "publish failing"
 	FetchFailing    Hold = "fetch failing"
 	CommitFailing   Hold = "commit failing"
+	Crashed         Hold = "crashed the process"
+	Isolating       Hold = "isolating"
 	Unavailable     Hold = "unavailable"
 	PrefetchFull    Hold = "prefetch full"
 	BackingOff      Hold = "backing off"
@@ -26,7 +28,8 @@ const (
 
 // Holds lists every hold but Free.
 var Holds = []Hold{
-	Stuck, Paused, PublishFailing, FetchFailing, CommitFailing, Unavailable, PrefetchFull, BackingOff, Busy, TransactionOpen, NotDue,
+	Stuck, Paused, PublishFailing, FetchFailing, CommitFailing, Crashed, Isolating, Unavailable,
+	PrefetchFull, BackingOff, Busy, TransactionOpen, NotDue,
 }
 
 const (
@@ -78,6 +81,10 @@ func (p *Partition) holdLocked(due bool) (Hold, string) {
 		return FetchFailing, p.outside.fetchErr.Error()
 	case p.outside.commitErr != nil:
 		return CommitFailing, p.outside.commitErr.Error()
+	case backoff.hold.outranks(Unavailable):
+		return backoff.hold, backoff.cause
+	case (p.calls.running > 0 || p.submitted) && p.route.Stage.Wanted():
+		return Isolating, ""
 	case lane.Unavailable:
 		return Unavailable, lane.Cause
 	case backoff.hold == Unavailable:

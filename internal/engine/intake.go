@@ -7,6 +7,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/fifo"
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // readAhead is what a partition queues beyond what it has lately been getting through.
@@ -22,10 +23,11 @@ type intake struct {
 	detached int // how many at the front of queue are
 	lastDue  time.Duration
 
-	next       int64         // every record below this offset has been received
-	receivedAt time.Duration // when the last one was
-	end        int64         // of the log, as told by setEnd
-	behindAt   time.Duration // when end last came to lie past next
+	next       int64           // every record below this offset has been received
+	receivedAt time.Duration   // when the last one was
+	last       offsets.Witness // of that one
+	end        int64           // of the log, as told by setEnd
+	behindAt   time.Duration   // when end last came to lie past next
 
 	paused bool
 	bytes  int64    // of all unsettled records
@@ -40,8 +42,8 @@ type queued struct {
 	due         time.Duration // never before that of the record ahead
 }
 
-// add queues the arrivals, which are all that is wanted of the records below next.
-func (in *intake) add(arrivals []Arrival, next int64, now time.Duration) {
+// add queues the arrivals, which are all that is wanted of the records up to last.
+func (in *intake) add(arrivals []Arrival, last offsets.Witness, now time.Duration) {
 	for _, a := range arrivals {
 		due := now + a.Wait
 		if in.queue.Len() > 0 {
@@ -50,8 +52,8 @@ func (in *intake) add(arrivals []Arrival, next int64, now time.Duration) {
 		in.queue.Push(queued{a.Record, a.Stored, a.size, now, due})
 		in.bytes, in.queued, in.lastDue = in.bytes+a.size, in.queued+a.size, due
 	}
-	in.receivedAt = now
-	in.pass(next)
+	in.receivedAt, in.last = now, last
+	in.pass(last.Offset + 1)
 	in.regulate()
 }
 
@@ -150,4 +152,4 @@ func (in *intake) awaitedFor(now time.Duration) time.Duration {
 func (in *intake) stop() { in.fetch = nil }
 
 // close lets go of the queued records, and keeps the front where it is.
-func (in *intake) close() { *in = intake{next: in.front(), paused: true} }
+func (in *intake) close() { *in = intake{next: in.front(), last: in.last, paused: true} }

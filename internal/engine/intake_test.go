@@ -6,6 +6,8 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // newIntake returns one that pauses beyond limit bytes, and a list of how it has switched the fetch.
@@ -22,7 +24,7 @@ func arrival(offset, size int64, wait time.Duration) Arrival {
 func TestAnIntakeCountsARecordsBytesUntilItSettles(t *testing.T) {
 	t.Parallel()
 	in, switched := newIntake(100)
-	in.add([]Arrival{arrival(0, 60, 0), arrival(1, 60, 0)}, 2, 0)
+	in.add([]Arrival{arrival(0, 60, 0), arrival(1, 60, 0)}, offsets.Witness{Offset: 1}, 0)
 	in.pop()
 	in.pop()
 	in.regulate()
@@ -37,7 +39,7 @@ func TestAnIntakeCountsARecordsBytesUntilItSettles(t *testing.T) {
 func TestAnIntakeReadsAheadAsFarAsItsRateNeeds(t *testing.T) {
 	t.Parallel()
 	in, switched := newIntake(1 << 40)
-	in.add([]Arrival{arrival(0, 1, 0), arrival(1, readAhead+1, 0)}, 2, 0)
+	in.add([]Arrival{arrival(0, 1, 0), arrival(1, readAhead+1, 0)}, offsets.Witness{Offset: 1}, 0)
 	in.pop()
 	in.regulate()
 	require.Equal(t, []bool{false, true}, *switched)
@@ -50,7 +52,7 @@ func TestAnIntakeReadsAheadAsFarAsItsRateNeeds(t *testing.T) {
 func TestNoQueuedRecordIsDueBeforeTheOneAhead(t *testing.T) {
 	t.Parallel()
 	in, _ := newIntake(100)
-	in.add([]Arrival{arrival(0, 1, 0), arrival(1, 1, time.Minute), arrival(2, 1, time.Second)}, 3, 0)
+	in.add([]Arrival{arrival(0, 1, 0), arrival(1, 1, time.Minute), arrival(2, 1, time.Second)}, offsets.Witness{Offset: 2}, 0)
 	for now, want := range map[time.Duration]int{0: 1, time.Second: 1, time.Minute: 3} {
 		_, due := in.count(now)
 		require.Equal(t, want, due)
@@ -60,7 +62,7 @@ func TestNoQueuedRecordIsDueBeforeTheOneAhead(t *testing.T) {
 func TestTheFrontOfAnIntakePassesNoQueuedRecord(t *testing.T) {
 	t.Parallel()
 	in, _ := newIntake(100)
-	in.add([]Arrival{arrival(5, 1, 0), arrival(7, 1, 0)}, 8, 0)
+	in.add([]Arrival{arrival(5, 1, 0), arrival(7, 1, 0)}, offsets.Witness{Offset: 7}, 0)
 	in.pass(20)
 	require.EqualValues(t, 5, in.front())
 	in.pop()
@@ -72,8 +74,8 @@ func TestAnIntakeDetachesWhatHasWaited(t *testing.T) {
 	t.Parallel()
 	in, _ := newIntake(100)
 	old, recent := arrival(0, 1, 0), arrival(1, 1, 0)
-	in.add([]Arrival{old}, 1, 0)
-	in.add([]Arrival{recent}, 2, tick)
+	in.add([]Arrival{old}, offsets.Witness{Offset: 0}, 0)
+	in.add([]Arrival{recent}, offsets.Witness{Offset: 1}, tick)
 	in.tick(detachAfter)
 	q, detached := in.pop()
 	require.True(t, detached)

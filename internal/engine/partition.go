@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/telemetry"
 )
@@ -43,6 +44,8 @@ type Partition struct {
 	forwards  forwards
 	outside   outsideHolds
 
+	inheritance inheritance // its guard does not change after Start, and is read without the lock
+
 	submitted bool          // the lane holds a turn for p that has not begun
 	awaited   bool          // await listens on changed
 	tokensAt  time.Duration // when the route's limiter is worth asking again
@@ -53,7 +56,8 @@ type Partition struct {
 // it gives the partition records, and in any case Stop.
 func (r *Route) Open(ctx context.Context, src Source) *Partition {
 	p := &Partition{
-		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1), intake: intake{budget: r.Budget, fetch: src.Fetch},
+		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1),
+		intake: intake{budget: r.Budget, fetch: src.Fetch, last: offsets.Witness{Offset: -1}}, window: window{ordering: r.Ordering},
 		scheduler: newScheduler(r.Ordering, r.BatchSize), calls: newCalls(), backoffs: backoffs{},
 	}
 	p.alarm = alarm{epoch: time.Now(), ring: p.ring}
@@ -66,32 +70,16 @@ func (r *Route) Open(ctx context.Context, src Source) *Partition {
 	return p
 }
 
-// Start readies p for the records from offset next on.
-func (p *Partition) Start(next int64) {
+// Start readies p for the records from offset next on. Those that are finished are not run again,
+// and guard, which may be nil, has its say on the others.
+func (p *Partition) Start(next int64, finished offsets.Set, guard *crash.Guard) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.inheritance = newInheritance(finished, guard)
+	p.intake.pass(next)
 	if p.phase == loading {
 		p.phase = live
-		p.intake.pass(next)
 	}
-}
-
-// Progress is how far a partition has come.
-type Progress struct {
-	Next     int64       // every record below this offset is settled
-	Drops    []int64     // those of them that were dropped or failed, and that no earlier Progress has named
-	Finished offsets.Set // the offsets beyond Next that are settled and were not dropped
-}
-
-// Progress returns how far p has come since Start. Only one caller may use it, as it names each drop once.
-func (p *Partition) Progress() Progress {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	progress := Progress{Next: p.intake.front(), Drops: p.window.takeDrops(), Finished: p.window.finished()}
-	if first := p.window.first(); first != nil {
-		progress.Next = first.offset
-	}
-	return progress
 }
 
 // settleLocked records the outcome of e, which must not be used afterwards.

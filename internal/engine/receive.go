@@ -4,6 +4,8 @@ import (
 	"runtime"
 
 	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // maxReceived is the most records taken from a channel for one turn of the lock.
@@ -49,14 +51,17 @@ func (p *Partition) Take(arrivals []Arrival) {
 	if len(arrivals) == 0 {
 		return
 	}
-	next := arrivals[len(arrivals)-1].Record.Offset + 1
+	if guard := p.inheritance.guard; guard != nil {
+		guard.Arm(p.owned)
+	}
+	last := offsets.WitnessOf(arrivals[len(arrivals)-1].Record)
 	p.src.Policy.SawEnd(p.src.End())
 	arrivals = p.src.Policy.Prepare(p.ctx, arrivals)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.phase == live {
-		p.intake.add(arrivals, next, p.alarm.read())
+		p.intake.add(arrivals, last, p.alarm.read())
 		p.scheduleLocked()
 		p.alarm.tickSoon()
 	}

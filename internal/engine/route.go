@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/pool"
@@ -100,6 +101,7 @@ type Route struct {
 	Rules
 	Group   string
 	Lane    *pool.Lane
+	Stage   *crash.Stage
 	Budget  *Budget
 	Limiter *rate.Limiter // gives each message a token as its attempt starts; nil, or with a burst of a whole batch
 	Sender  Sender        // may be nil if the chain publishes nothing

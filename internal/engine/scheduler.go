@@ -2,11 +2,11 @@ package engine
 
 import (
 	"cmp"
-	"hash/maphash"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/fifo"
 )
 
@@ -19,13 +19,13 @@ type scheduler struct {
 	limit    int64 // no entry past this offset joins a batch
 
 	next    []*entry             // the batch being formed
+	room    int                  // for entries in next: size, or less on account of one that is isolated
 	since   time.Duration        // the earliest time at which one of next was due
 	round   uint64               // counts batches, and so names next
 	retries fifo.Queue[[]*entry] // batches whose backoff is over
 	out     int                  // entries taken and not released
 
-	seed  maphash.Seed
-	keys  map[uint64]*keyQueue  // by hash: a collision only orders more than it must
+	keys  map[uint64]*keyQueue  // by hash
 	ready fifo.Queue[*keyQueue] // keys with entries waiting and none out
 	spare []*keyQueue
 }
@@ -38,26 +38,38 @@ type keyQueue struct {
 	waiting fifo.Queue[*entry]
 }
 
+func (k *keyQueue) first() *entry { return *k.waiting.At(0) }
+
 func newScheduler(ordering Ordering, size int) scheduler {
-	return scheduler{ordering: ordering, size: size, limit: math.MaxInt64, seed: maphash.MakeSeed(), keys: map[uint64]*keyQueue{}}
+	return scheduler{ordering: ordering, size: size, room: size, limit: math.MaxInt64, keys: map[uint64]*keyQueue{}}
 }
 
 // wants reports whether the next batch has room for a new entry. It first fills it with those that
 // waited for their key, as they are older and hold the window back.
 func (s *scheduler) wants() bool {
-	for len(s.next) < s.size && s.ready.Len() > 0 {
+	for !s.full() && s.ready.Len() > 0 && s.fits((*s.ready.At(0)).first().care) {
 		k := s.ready.Pop()
-		for len(s.next) < s.size && k.waiting.Len() > 0 && (*k.waiting.At(0)).offset <= s.limit {
+		for !s.full() && k.waiting.Len() > 0 && k.first().offset <= s.limit && s.fits(k.first().care) {
 			s.join(k.waiting.Pop())
 		}
 	}
-	return len(s.next) < s.size && (s.ordering != ByPartition || s.out == 0)
+	return !s.full() && (s.ordering != ByPartition || s.out == 0)
 }
 
-// add takes a new entry, after wants has reported true.
+// fits reports whether an entry that needs such care can join the next batch. If not, that batch is full.
+func (s *scheduler) fits(care crash.Care) bool {
+	if care == crash.Isolated && len(s.next) > 0 {
+		s.room = len(s.next)
+		return false
+	}
+	return true
+}
+
+// add takes a new entry, after wants and fits have reported true.
 func (s *scheduler) add(e *entry) {
 	if s.ordering == ByKey && e.Record.Key != nil {
-		k := s.keyOf(e.Record.Key)
+		e.hashKey()
+		k := s.queueOf(e.keyHash)
 		e.key = k
 		if k.waiting.Len() > 0 || k.out > 0 && k.round != s.round {
 			k.waiting.Push(e)
@@ -67,8 +79,7 @@ func (s *scheduler) add(e *entry) {
 	s.join(e)
 }
 
-func (s *scheduler) keyOf(key []byte) *keyQueue {
-	hash := maphash.Bytes(s.seed, key)
+func (s *scheduler) queueOf(hash uint64) *keyQueue {
 	k := s.keys[hash]
 	if k != nil {
 		return k
@@ -90,13 +101,16 @@ func (s *scheduler) join(e *entry) {
 	if len(s.next) == 0 || e.due < s.since {
 		s.since = e.due
 	}
+	if e.care == crash.Isolated {
+		s.room = 1
+	}
 	s.next = append(s.next, e)
 }
 
 // formed returns how many entries the next batch has so far.
 func (s *scheduler) formed() int { return len(s.next) }
 
-func (s *scheduler) full() bool { return len(s.next) == s.size }
+func (s *scheduler) full() bool { return len(s.next) == s.room }
 
 // idle reports whether no entry is out.
 func (s *scheduler) idle() bool { return s.out == 0 }
@@ -114,7 +128,7 @@ func (s *scheduler) takeRetry(spent []*entry) []*entry { return append(spent[:0]
 // take returns the next batch, in offset order, and reuses the memory of spent for the one after.
 func (s *scheduler) take(spent []*entry) []*entry {
 	batch := s.next
-	s.next = spent[:0]
+	s.next, s.room = spent[:0], s.size
 	s.round++
 	s.out += len(batch)
 	if s.ordering == ByKey && len(batch) > 1 {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shunt/shunt/internal/crash"
 )
 
 // entriesOf returns an entry for each letter of keys, at offsets from 0. A dash is a null key.
@@ -81,4 +83,17 @@ func TestAStoppedSchedulerRunsNothingPastItsLimit(t *testing.T) {
 	s.stopAfter(1)
 	s.release(entries[0])
 	require.Equal(t, [][][]int64{{{1}}}, rounds(&s, nil))
+}
+
+func TestASchedulerGivesAnIsolatedEntryABatchOfItsOwn(t *testing.T) {
+	t.Parallel()
+	s, entries := newScheduler(ByKey, 3), entriesOf("aaaaab")
+	entries[2].care = crash.Isolated
+	s.add(entries[0])
+	first := s.take(nil)
+	for _, e := range entries[1:5] {
+		s.add(e)
+	}
+	s.release(first[0])
+	require.Equal(t, [][][]int64{{{1}, {5}}, {{2}}, {{3, 4}}}, rounds(&s, entries[5:]))
 }

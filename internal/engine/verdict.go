@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -26,6 +27,9 @@ func (w *worker) conclude(err error) {
 	}
 	if r.Metrics != nil {
 		r.Metrics.Attempted(w.ctx, time.Since(w.began), err != nil)
+	}
+	if w.watched {
+		w.announced.End(err == nil || w.p.ctx.Err() == nil)
 	}
 	if err != nil {
 		w.judge(err)
@@ -109,6 +113,9 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 		return verdict{retry: BackingOff, wait: p.route.Scale(next.Wait)}
 	case chain.Hop, chain.DeadLetter:
 		return verdict{forward: w.newForward(e, next)}
+	case chain.Hold:
+		t.fault.Text = fmt.Sprintf("offset %d: %s", e.offset, fault.Text)
+		return verdict{retry: Crashed, wait: MaxWait}
 	case chain.Keep:
 		t.end(Failed)
 		return verdict{outcome: Failed}
@@ -159,7 +166,7 @@ func (p *Partition) applyLocked(batch []*entry, verdicts []verdict) {
 			p.settleLocked(e, v.outcome)
 		case v.forward != nil:
 			// It is queued before its key is released, so a key's hops stay in order.
-			e.publish(forwardSize)
+			p.window.publish(e, forwardSize)
 			p.intake.charge(forwardSize)
 			p.forwards.sent()
 			p.route.Sender.Send(&v.forward.request)

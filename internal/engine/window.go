@@ -4,18 +4,24 @@ import (
 	"iter"
 	"time"
 
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/fifo"
 	"github.com/shunt/shunt/internal/offsets"
 )
 
 // A window holds the records that may run. They settle in any order, and its front passes them in offset order.
 type window struct {
+	ordering Ordering
+
 	// entries is in fetch order, and its first is never settled. Offsets have gaps,
 	// so an entry's position cannot be computed from its offset.
 	entries fifo.Queue[*entry]
 	settled int      // how many of entries are
 	spare   []*entry // passed, and ready for another record
 	drops   []int64  // passed, and not yet taken
+
+	surveyed   bool // no entry has settled since lastSurvey
+	lastSurvey Ahead
 
 	moved   bool // the front has, since movedAt
 	movedAt time.Duration
@@ -53,7 +59,7 @@ func (w *window) push(q queued, detached bool) *entry {
 	e := w.spare[len(w.spare)-1]
 	w.spare = w.spare[:len(w.spare)-1]
 	e.Record, e.offset, e.size, e.fetched, e.due = q.rec, q.rec.Offset, q.size, q.fetched, q.due
-	e.state, e.detached = waiting, detached
+	e.state, e.detached, e.keyHash, e.care = waiting, detached, 0, crash.None
 	if q.stored != nil {
 		e.stored = q.stored
 	}
@@ -63,8 +69,11 @@ func (w *window) push(q queued, detached bool) *entry {
 
 // settle ends e, which must not be used afterwards, and moves the front past all that is settled.
 func (w *window) settle(e *entry, drop bool) {
+	if w.ordering == ByPartition && e != w.first() {
+		w.keyOf(e)
+	}
 	e.forget()
-	e.state = settled
+	e.state, w.surveyed = settled, false
 	if drop {
 		e.state = dropped
 	}
@@ -83,14 +92,52 @@ func (w *window) takeDrops() (drops []int64) {
 	return drops
 }
 
-// finished returns the offsets beyond the front that are settled and were not dropped.
-func (w *window) finished() (set offsets.Set) {
+// keyOf returns the hash that ties e to the other entries of its key, or 0 if its key has no order.
+// Under ByKey the scheduler has worked it out. Under ByPartition that is put off, as few entries settle out of order.
+func (w *window) keyOf(e *entry) uint64 {
+	if w.ordering == ByPartition && e.keyHash == 0 {
+		e.hashKey()
+	}
+	return e.keyHash
+}
+
+// publish leaves the record of e to a forward, which takes so many more bytes.
+func (w *window) publish(e *entry, bytes int64) {
+	w.keyOf(e)
+	e.state, e.created, e.Record, e.stored = publishing, e.Record.Timestamp.UnixMilli(), nil, nil
+	e.size += bytes
+}
+
+// ahead returns what has settled beyond the front.
+func (w *window) ahead() Ahead {
+	if w.surveyed {
+		return w.lastSurvey
+	}
+	var a Ahead
+	unsettled := map[uint64]bool{} // by key
+	after, left := int64(0), w.settled
 	for e := range w.all() {
-		if e.state == settled {
-			set = set.Extend(offsets.Range{From: e.offset, To: e.offset + 1})
+		if left == 0 {
+			break
+		}
+		own := offsets.Range{From: e.offset, To: e.offset + 1}
+		switch key := w.keyOf(e); {
+		case e.state < settled:
+			unsettled[key] = key != 0
+		case unsettled[key] && e.state == dropped:
+		case unsettled[key]:
+			a.OutOfTurn = a.OutOfTurn.Extend(own)
+		case e.state == dropped:
+			a.Dropped = a.Dropped.Extend(own)
+		default: // with the gap before it, so that compaction and transactions do not break a run
+			a.Handled = a.Handled.Extend(offsets.Range{From: after, To: own.To})
+		}
+		if after = own.To; e.state >= settled {
+			left--
 		}
 	}
-	return set
+	w.surveyed, w.lastSurvey = true, a
+	return a
 }
 
 // dateMove takes now as the time of the front's last move, if it has moved since the last call.

@@ -10,7 +10,7 @@ import (
 )
 
 func windowOf(at ...int64) (*window, map[int64]*entry) {
-	w, entries := new(window), map[int64]*entry{}
+	w, entries := &window{ordering: Unordered}, map[int64]*entry{}
 	for _, offset := range at {
 		entries[offset] = w.push(queued{rec: &sarama.ConsumerMessage{Offset: offset}}, false)
 	}
@@ -25,7 +25,6 @@ func TestAWindowPassesRecordsInOrderHoweverTheySettle(t *testing.T) {
 	require.Same(t, e[3], w.first())
 	require.Equal(t, 3, w.unsettled())
 	require.Empty(t, w.takeDrops(), "a drop is named once the front has passed it")
-	require.Equal(t, offsets.Span(11, 12), w.finished())
 
 	w.settle(e[3], false)
 	require.Same(t, e[10], w.first())
@@ -45,4 +44,23 @@ func TestAReusedEntryKeepsNothingOfItsLastRecord(t *testing.T) {
 	rec := &sarama.ConsumerMessage{Offset: 1}
 	require.Same(t, e[0], w.push(queued{rec: rec}, false))
 	require.Equal(t, entry{Delivery: Delivery{Record: rec}, offset: 1}, *e[0])
+}
+
+func TestAWindowFinishesARecordOnlyAfterItsKeysEarlierOnes(t *testing.T) {
+	t.Parallel()
+	w, e := &window{ordering: ByPartition}, map[int64]*entry{}
+	for i, key := range "ababac" {
+		offset := int64(10 * i)
+		e[offset] = w.push(queued{rec: &sarama.ConsumerMessage{Offset: offset, Key: []byte{byte(key)}}}, false)
+	}
+	w.publish(e[0], 0)
+	w.settle(e[10], false)
+	w.settle(e[20], false)
+	w.settle(e[30], true)
+	w.settle(e[40], true)
+	finished := offsets.Finished{Handled: offsets.Span(1, 11), Dropped: offsets.Span(30, 31)}
+	require.Equal(t, Ahead{Finished: finished, OutOfTurn: offsets.Span(20, 21)}, w.ahead())
+
+	w.settle(e[0], false)
+	require.Zero(t, w.ahead())
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/telemetry"
 )
@@ -19,6 +20,7 @@ const quantum = 50 * time.Microsecond
 // A worker is one turn of a partition in a slot.
 type worker struct {
 	p       *Partition
+	seat    crash.Seat
 	probe   bool          // this turn is a probe that has no result yet
 	last    bool          // the turn ends after this batch
 	arrived time.Duration // when the turn began, or a little before
@@ -29,13 +31,15 @@ type worker struct {
 	verdicts   []verdict     // on batch; empty if all succeeded
 
 	// The attempt under way.
-	calling  bool
-	ctx      context.Context    // the handler's, less its timeout
-	cancel   context.CancelFunc // of the timeout
-	timed    timedCall
-	span     telemetry.Span // of a batch
-	began    time.Time
-	inflight int // as counted in the metrics
+	watched   bool // the batch may kill the process
+	announced crash.Call
+	calling   bool
+	ctx       context.Context    // the handler's, less its timeout
+	cancel    context.CancelFunc // of the timeout
+	timed     timedCall
+	span      telemetry.Span // of a batch
+	began     time.Time
+	inflight  int // as counted in the metrics
 }
 
 var workers = sync.Pool{New: func() any { return new(worker) }}
@@ -44,6 +48,7 @@ var workers = sync.Pool{New: func() any { return new(worker) }}
 func (p *Partition) Work(probe bool) {
 	w := workers.Get().(*worker)
 	w.p, w.probe, w.last = p, probe, probe
+	w.seat = p.route.Stage.Sit(p.ctx) // once that has ended, p starts no batch
 	defer func() {
 		if w.calling { // the handler panicked or called runtime.Goexit
 			w.conclude(w.panicked(recover()))
@@ -53,7 +58,10 @@ func (p *Partition) Work(probe bool) {
 		w.leave()
 	}()
 	for w.next() {
-		w.conclude(w.call())
+		w.readHistories()
+		if !w.watched || w.announce() {
+			w.conclude(w.call())
+		}
 	}
 }
 
@@ -71,7 +79,7 @@ func (w *worker) next() bool {
 		p.applyLocked(w.batch, w.verdicts)
 		clear(w.verdicts)
 		w.verdicts = w.verdicts[:0]
-		over = w.last || p.route.Lane.Contended() && p.alarm.read()-w.arrived >= quantum
+		over = w.last || p.route.Stage.Wanted() || p.route.Lane.Contended() && p.alarm.read()-w.arrived >= quantum
 	}
 	if over || !w.beginLocked() {
 		p.progressedLocked()
@@ -87,14 +95,15 @@ func (w *worker) beginLocked() bool {
 	if len(w.batch) == 0 {
 		return false
 	}
+	w.watched = false
 	for _, e := range w.batch {
-		e.state = running
+		e.state, w.watched = running, w.watched || e.care != crash.None
 		w.deliveries = append(w.deliveries, &e.Delivery)
 	}
 	p.alarm.tickSoon()
 	p.calls.begin(w.batch, p.alarm.now)
-	if timeout := p.route.Timeout; timeout > 0 {
-		p.calls.watch(&w.timed, w.batch[0].offset, timeout, p.alarm.read())
+	if !w.watched { // whose time counts from when it has been announced
+		w.watchTimeoutLocked()
 	}
 	if p.route.Ordering != ByPartition {
 		p.scheduleLocked()
@@ -105,9 +114,15 @@ func (w *worker) beginLocked() bool {
 	return true
 }
 
-// call makes one attempt at the batch.
-func (w *worker) call() error {
-	p, r := w.p, w.p.route
+func (w *worker) watchTimeoutLocked() {
+	if p := w.p; p.route.Timeout > 0 {
+		p.calls.watch(&w.timed, w.batch[0].offset, p.route.Timeout, p.alarm.read())
+		p.alarm.tickSoon()
+	}
+}
+
+func (w *worker) readHistories() {
+	p := w.p
 	if len(w.histories) < len(w.batch) {
 		w.histories = slices.Grow(w.histories[:0], len(w.batch))[:len(w.batch)]
 	}
@@ -116,10 +131,19 @@ func (w *worker) call() error {
 			e.Meta = &w.histories[i]
 		}
 	}
-	w.ctx = p.ctx
-	if r.Tracer != nil {
+}
+
+// prepare sets the attempt's context and span.
+func (w *worker) prepare() {
+	if w.ctx = w.p.ctx; w.p.route.Tracer != nil {
 		w.startSpan()
 	}
+}
+
+// call makes one attempt at the batch.
+func (w *worker) call() error {
+	r := w.p.route
+	w.prepare()
 	ctx := w.ctx
 	if r.Timeout > 0 {
 		ctx, w.cancel = context.WithTimeout(ctx, r.Timeout) //nolint:gosec // conclude cancels it, after a panic too
@@ -156,6 +180,7 @@ func (w *worker) startSpan() {
 
 // leave ends the turn.
 func (w *worker) leave() {
+	w.seat.Leave()
 	if w.probe {
 		w.p.route.Lane.PassProbe()
 	}

@@ -12,9 +12,10 @@ const retryChore = 250 * time.Millisecond
 // A chore is work that is done in rounds: at an interval, and whenever somebody needs it.
 // Those who ask at about the same time share a round.
 type chore[T any] struct {
-	work func() (T, error)
-	wake chan struct{}
-	rest time.Duration // the least time between two rounds
+	work  func() (T, error)
+	wake  chan struct{}
+	rest  time.Duration // between two rounds, unless somebody is in a hurry
+	hurry chan struct{}
 
 	mu   sync.Mutex
 	next *round[T] // the one that has not begun
@@ -27,7 +28,7 @@ type round[T any] struct {
 }
 
 func newChore[T any](work func() (T, error)) *chore[T] {
-	return &chore[T]{work: work, wake: make(chan struct{}, 1), next: &round[T]{done: make(chan struct{})}}
+	return &chore[T]{work: work, wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), next: &round[T]{done: make(chan struct{})}}
 }
 
 // run does rounds until ctx ends.
@@ -49,7 +50,10 @@ func (c *chore[T]) run(ctx context.Context, interval time.Duration) {
 		} else {
 			timer.Reset(interval)
 		}
-		time.Sleep(c.rest)
+		select {
+		case <-time.After(c.rest):
+		case <-c.hurry:
+		}
 	}
 }
 
@@ -66,14 +70,24 @@ func (c *chore[T]) do(ctx context.Context) (result T, err error) {
 	c.mu.Lock()
 	r := c.next
 	c.mu.Unlock()
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	signal(c.wake)
 	select {
 	case <-r.done:
 		return r.result, r.err
 	case <-ctx.Done():
 		return result, context.Cause(ctx)
+	}
+}
+
+// doAtOnce is do without the rest before the round.
+func (c *chore[T]) doAtOnce(ctx context.Context) (T, error) {
+	signal(c.hurry)
+	return c.do(ctx)
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
 	}
 }

@@ -92,8 +92,16 @@ func (m *Member) reportRecreated(c *claim) {
 
 // handOver commits the last mark of a claim that has stopped.
 func (ms *membership) handOver(c *claim) {
-	err := ms.commits.flush(ms.conn.ctx, c, ms.commitTerm(), ms.Awaited)
-	if err == nil {
+	term, awaited := ms.commitTerm(), ms.Awaited
+	workPending := c.marks.release()
+	if !workPending { // all that is at stake is a little care on the next owner's part
+		term, awaited = min(term, commitPatience), func() bool { return false }
+	}
+	err := ms.commits.flush(ms.conn.ctx, c, term, awaited)
+	if err != nil {
+		ms.survived.Store(c.id, nil)
+	}
+	if err == nil || !workPending {
 		return
 	}
 	ms.Log.Warn("could not commit a partition's last mark; its next owner repeats what was handled since the commit before",

@@ -91,7 +91,7 @@ func (k *committer) await(request func() error) error {
 // store commits marks. It first makes sure that their topics are still the ones that they were made in:
 // in a new topic of the same name, a mark would skip records.
 func (k *committer) store(by cluster.Identity, pending map[*claim]offsets.Commit) error {
-	_, err := k.m.topics.do(k.m.lasting)
+	_, err := k.m.topics.doAtOnce(k.m.lasting)
 	commits := map[cluster.Partition]offsets.Commit{}
 	var unchecked error
 	for c, mark := range pending {
@@ -137,6 +137,15 @@ func (k *committer) hold(causes map[*claim]error) {
 	if wasHeld && len(k.held) == 0 {
 		k.m.Log.Info("no partition waits for a commit any more", "group", k.m.Group)
 	}
+}
+
+// now commits the mark of c in a round that begins after the call.
+func (k *committer) now(ctx context.Context, c *claim) error {
+	_, _ = k.do(ctx) // its error may be another claim's
+	if ctx.Err() != nil || !c.marks.valid() {
+		return errUnanswered
+	}
+	return c.marks.lastError()
 }
 
 // flush commits the last mark of c. It keeps trying for term, and then for as long as awaited reports true.

@@ -52,7 +52,7 @@ func (k *marks) drops() (offsets.List, *ledger.Ledger) {
 	if k.ledger == nil {
 		return offsets.List{}, nil
 	}
-	return k.ledger.Commit().List, k.ledger
+	return k.ledger.Drops(), k.ledger
 }
 
 // pending returns the mark to commit, if there is one.
@@ -66,7 +66,19 @@ func (k *marks) pending() (mark offsets.Commit, ok bool) {
 	if k.pinned != nil {
 		mark = *k.pinned
 	}
-	return mark, !mark.Equal(k.committed)
+	return mark, k.err != nil || !mark.Equal(k.committed) // a commit that failed may have been stored all the same
+}
+
+// release makes the marks from now on those of a partition that has stopped. It reports
+// whether they tell of work that is not committed yet.
+func (k *marks) release() (workPending bool) {
+	if _, l := k.drops(); l != nil {
+		l.Release()
+	}
+	mark, ok := k.pending()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return ok && !mark.SameWork(k.committed)
 }
 
 // tried records the result of committing mark.

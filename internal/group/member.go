@@ -54,6 +54,9 @@ type Member struct {
 	commits *committer
 	loader  *chore[map[cluster.Partition]offsets.Commit]
 
+	// survived has the partitions whose last commit failed. What is stored for them reads as a death.
+	survived sync.Map
+
 	// Set by Run, before any claim.
 	ctx     context.Context // ends when the member is to leave
 	fail    context.CancelCauseFunc

@@ -12,7 +12,6 @@ import (
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
-	"github.com/shunt/shunt/internal/ledger"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/telemetry"
@@ -89,45 +88,40 @@ func (r *reader) starting() bool {
 // start starts the engine, and reports false if the claim ends first. It does not
 // go on without the stored commit: a mark made without its list of drops would erase them.
 func (r *reader) start() bool {
-	c := r.claim
 	for try := 1; ; try++ {
-		life, from, err := r.findStart()
-		if err != nil {
-			if !r.backOff(err, try) {
-				return false
-			}
-			continue
+		topic, from, err := r.findStart()
+		if err == nil {
+			err = r.inherit(topic, from)
 		}
-		r.life, r.denials = life, grace{}
-		stored := from
-		if r.fromStart {
-			stored.Offset = -1 // whatever it is, from is to replace it
+		if err == nil {
+			r.life, r.denials = topic.life, grace{}
+			return true
 		}
-		c.engine.Start(from.Offset)
-		c.marks.start(life, ledger.New(from, c.engine.Progress), stored)
-		return true
+		if !r.backOff(err, try) {
+			return false
+		}
 	}
 }
 
-// findStart returns the life of the topic and where to start in it, in that order: if the topic
+// findStart returns the topic and where to start in it, in that order: if the topic
 // is created anew in between, the offset is one of a life that ends.
-func (r *reader) findStart() (life context.Context, from offsets.Commit, err error) {
+func (r *reader) findStart() (topic topicState, from offsets.Commit, err error) {
 	id := r.claim.id
 	if _, err := r.topics.do(r.claim.ctx); err != nil {
-		return nil, from, err
+		return topic, from, err
 	}
-	topic := r.topics.get(id.Topic)
+	topic = r.topics.get(id.Topic)
 	if _, err := topic.leader(id.ID); err != nil {
-		return nil, from, err
+		return topic, from, err
 	}
 	if !r.fromStart {
 		commits, err := r.loader.do(r.claim.ctx)
 		if commit, ok := commits[id]; ok || err != nil {
-			return topic.life, commit, err
+			return topic, commit, err
 		}
 	}
 	from.Offset, err = r.conn.data.GetOffset(id.Topic, id.ID, sarama.OffsetOldest)
-	return topic.life, from, err
+	return topic, from, err
 }
 
 // read brings records until that fails, and returns why unless it has put that right.

@@ -5,39 +5,85 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/offsets"
 )
 
+// A Partition is what a ledger needs of an engine.Partition.
+type Partition interface {
+	Progress() engine.Progress
+	Ahead() engine.Ahead
+}
+
 // A Ledger carries a partition's commit on from the one that its claim started with. The offset and the
 // list of drops move together, so no commit passes a drop that it does not list. It is safe for concurrent use.
 type Ledger struct {
-	progress func() engine.Progress
+	partition Partition
+	guard     *crash.Guard
 
-	mu     sync.Mutex // taken before the partition's
-	commit offsets.Commit
+	mu sync.Mutex // taken before the partition's and the guard's
+	// commit has the offset and the list as they are now. Its finished work and witness are the last owner's.
+	commit   offsets.Commit
+	released bool
 }
 
-// New returns a ledger that starts at from, and is the only caller of progress.
-func New(from offsets.Commit, progress func() engine.Progress) *Ledger {
-	return &Ledger{commit: from, progress: progress}
+// New returns a ledger that starts at from, whose witness has the partition's Log. It is the only caller of Progress.
+func New(from offsets.Commit, partition Partition, guard *crash.Guard) *Ledger {
+	from.Set = slices.Clone(from.Set)
+	return &Ledger{commit: from, partition: partition, guard: guard}
 }
 
 // Commit returns what is to be stored now.
 func (l *Ledger) Commit() offsets.Commit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p := l.progress()
-	l.commit.Offset = p.Next
+	// In this order the witness is at or past every record that the commit names.
+	crashes := l.guard.Crashes(l.commit.Offset, l.released)
+	ahead := l.partition.Ahead()
+	l.advanceLocked()
+
+	commit, passed := l.commit, offsets.Span(0, l.commit.Offset)
+	commit.Set, commit.Crashes = slices.Clone(commit.Set), crashes.Minus(passed)
+	dropped := commit.Finished.Dropped.Union(ahead.Dropped).Minus(passed)
+	commit.Finished = offsets.Finished{Handled: commit.Finished.Handled.Union(ahead.Handled).Minus(passed).Minus(dropped), Dropped: dropped}
+	if ahead.Last.Offset >= commit.Witness.Offset {
+		commit.Witness.Offset, commit.Witness.Record = ahead.Last.Offset, ahead.Last.Record
+	}
+	return commit
+}
+
+// Drops returns the list of drops as it is now.
+func (l *Ledger) Drops() offsets.List {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.advanceLocked()
+	return offsets.List{ID: l.commit.ID, Set: slices.Clone(l.commit.Set)}
+}
+
+// advanceLocked moves the offset on, and lists the drops that it passes.
+func (l *Ledger) advanceLocked() {
+	p, c := l.partition.Progress(), &l.commit
+	for _, r := range c.Finished.Dropped.Below(p.Next) {
+		for offset := r.From; offset < r.To; offset++ {
+			p.Drops = append(p.Drops, offset)
+		}
+	}
+	c.Offset, c.Finished.Dropped = p.Next, c.Finished.Dropped.From(p.Next)
+	slices.Sort(p.Drops)
 	for _, offset := range p.Drops {
-		l.commit.Add(offset)
+		c.Add(offset)
 	}
 	if len(p.Drops) > 0 {
-		l.commit.List = l.commit.Fit(offsets.MaxList)
+		c.List = c.Fit(offsets.MaxList)
 	}
-	commit := l.commit
-	commit.Set = slices.Clone(commit.Set)
-	return commit
+}
+
+// Release says that the partition has stopped, so that its commits no longer allow for a crash.
+func (l *Ledger) Release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.released = true
 }
 
 // Shed takes offsets off the list of drops, if that is still the one with the given ID.

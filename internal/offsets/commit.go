@@ -1,28 +1,85 @@
 package offsets
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
-// A Commit is a group's committed offset for a partition, with the list in its metadata.
+// MaxMetadata is the most metadata that a Commit takes. Kafka's default limit is 4,096 bytes.
+const MaxMetadata = 4000
+
+// A Commit is a group's committed offset for a partition, with what its metadata says.
 // The zero Commit stands for none.
 //
 // In an application's group the list holds the dropped records. In a progress group it holds
-// those below Offset that still await a successful replay.
+// those below Offset that still await a successful replay, and the other fields are empty.
 type Commit struct {
 	Offset int64
 	List
+	Finished Finished // from Offset on
+	Crashes  Crashes  // from Offset on
+	Witness  Witness  // counts only if NeedsWitness
 }
 
-// Metadata returns what is stored with the offset, in at most limit bytes or else with just one range.
+// NeedsWitness reports whether c says something about single records that would do harm in another log.
+func (c Commit) NeedsWitness() bool { return !c.Finished.empty() || c.Crashes.accuses() }
+
+// Unwitnessed returns what can be trusted of c in any log.
+func (c Commit) Unwitnessed() Commit {
+	return Commit{Offset: c.Offset, List: c.List, Crashes: c.Crashes.unproven()}
+}
+
+// Metadata returns what is stored with the offset, in at most limit bytes or else with just one range of
+// the list. Crashes get their room first, then the list, and finished work gets what is left.
 func (c Commit) Metadata(limit int) string {
-	if c.ID == 0 && len(c.Set) == 0 {
+	var crashes, witness string
+	if !c.Crashes.Empty() {
+		crashes = c.section(crashesSection, c.Crashes.encode(c.Offset))
+	}
+	if c.Crashes.accuses() {
+		witness = c.section(logSection, c.Witness.encode())
+	}
+	list := c.Fit(min(MaxList, limit-len(crashes)-len(witness))).encode()
+	if len(list)+len(crashes)+len(witness) > limit {
+		list, crashes, witness = c.Fit(min(MaxList, limit)).encode(), "", ""
+	}
+
+	var finished string
+	if !c.Finished.empty() {
+		log := c.section(logSection, c.Witness.encode())
+		if body := c.Finished.encode(c.Offset, bodyRoom(finishedSection, limit-len(list)-len(crashes)-len(log))); len(body) > 0 {
+			finished, witness = c.section(finishedSection, body), log
+		}
+	}
+	if c.ID == 0 && len(c.Set) == 0 && crashes == "" && finished == "" {
 		return ""
 	}
-	return c.Fit(min(limit, MaxList)).encode()
+	return list + witness + finished + crashes
+}
+
+// Decode reads what Commit.Metadata wrote for offset. After an error, the commit holds the parts that are sound.
+func Decode(offset int64, metadata string) (c Commit, err error) {
+	c.Offset = offset
+	if metadata == "" {
+		return c, nil
+	}
+	list, sections, _ := strings.Cut(metadata, ";")
+	if c.List, err = decodeList(list); err != nil {
+		return c, err
+	}
+	err = c.readSections(sections)
+	return c, err
 }
 
 // Equal reports whether c and d say the same.
 func (c Commit) Equal(d Commit) bool {
-	return c.Offset == d.Offset && c.ID == d.ID && slices.Equal(c.Set, d.Set)
+	return c.SameWork(d) && slices.EqualFunc(c.Crashes[:], d.Crashes[:], slices.Equal) && (c.Witness == d.Witness || !c.NeedsWitness())
+}
+
+// SameWork reports whether c and d say the same about what is settled.
+func (c Commit) SameWork(d Commit) bool {
+	return c.Offset == d.Offset && c.ID == d.ID && slices.Equal(c.Set, d.Set) &&
+		slices.Equal(c.Finished.Handled, d.Finished.Handled) && slices.Equal(c.Finished.Dropped, d.Finished.Dropped)
 }
 
 // ProgressGroup names the group that holds the progress of replaying topic for group.

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// MaxList is the most metadata that a List takes. Kafka's default limit is 4,096 bytes.
+// MaxList is the most metadata that a List takes.
 const MaxList = 3000
 
 // version starts the metadata of a List. The rest is unpadded URL-safe base64 of unsigned
@@ -55,21 +55,21 @@ func (l List) Fit(limit int) List {
 }
 
 func (l List) encode() string {
-	raw := binary.AppendUvarint(nil, uint64(l.ID))
-	var end int64
-	for _, r := range l.Set {
+	return version + base64.RawURLEncoding.EncodeToString(appendRanges(binary.AppendUvarint(nil, uint64(l.ID)), l.Set, 0))
+}
+
+// appendRanges counts the first range's distance from end.
+func appendRanges(raw []byte, set Set, end int64) []byte {
+	for _, r := range set {
 		raw = binary.AppendUvarint(raw, uint64(r.From-end))
 		raw = binary.AppendUvarint(raw, uint64(r.To-r.From))
 		end = r.To
 	}
-	return version + base64.RawURLEncoding.EncodeToString(raw)
+	return raw
 }
 
-// Decode reads what Commit.Metadata wrote. Other metadata gives an error and the zero List.
-func Decode(metadata string) (List, error) {
-	if metadata == "" {
-		return List{}, nil
-	}
+// decodeList reads what encode wrote. Other text gives an error and the zero List.
+func decodeList(metadata string) (List, error) {
 	text, ok := strings.CutPrefix(metadata, version)
 	if !ok {
 		return List{}, fmt.Errorf("commit metadata does not start with %q", version)
@@ -82,7 +82,7 @@ func Decode(metadata string) (List, error) {
 	if n <= 0 || id > math.MaxUint32 {
 		return List{}, errCorrupt
 	}
-	set, err := decodeRanges(raw[n:])
+	set, err := decodeRanges(raw[n:], 0)
 	if err != nil {
 		return List{}, err
 	}
@@ -91,8 +91,7 @@ func Decode(metadata string) (List, error) {
 
 var errCorrupt = errors.New("commit metadata is corrupt")
 
-func decodeRanges(raw []byte) (set Set, err error) {
-	var edge int64
+func decodeRanges(raw []byte, edge int64) (set Set, err error) {
 	for len(raw) > 0 {
 		var edges [2]int64
 		for i := range edges {

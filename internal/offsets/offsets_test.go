@@ -27,10 +27,17 @@ func TestSetsAgreeWithBitMasks(t *testing.T) {
 		a, b, n := random.Uint64()|random.Uint64(), random.Uint64()&random.Uint64(), random.Int64N(64)
 		require.Equal(t, setOf(a|b), setOf(a).Union(setOf(b)))
 		require.Equal(t, setOf(a&^b), setOf(a).Minus(setOf(b)))
+		require.Equal(t, setOf(a&b), setOf(a).Intersect(setOf(b)))
+		require.Equal(t, a>>n&1 == 1, setOf(a).Has(n))
 		require.Equal(t, setOf(b&^a), setOf(b).Minus(setOf(a)))
 		require.Equal(t, setOf(a&(1<<n-1)), setOf(a).Below(n))
 		require.Equal(t, setOf(a&^(1<<n-1)), setOf(a).From(n))
 	}
+}
+
+func decode(metadata string) (offsets.List, error) {
+	commit, err := offsets.Decode(0, metadata)
+	return commit.List, err
 }
 
 func encode(list offsets.List, limit int) string { return offsets.Commit{List: list}.Metadata(limit) }
@@ -41,7 +48,7 @@ func TestStoredFormOfAList(t *testing.T) {
 	const stored = "shunt1:rAIFAwIB3QcB"
 	list := offsets.List{ID: 300, Set: offsets.Set{{From: 5, To: 8}, {From: 10, To: 11}, {From: 1000, To: 1001}}}
 	require.Equal(t, stored, encode(list, offsets.MaxList))
-	decoded, err := offsets.Decode(stored)
+	decoded, err := decode(stored)
 	require.NoError(t, err)
 	require.Equal(t, list, decoded)
 	require.Empty(t, encode(offsets.List{}, offsets.MaxList))
@@ -63,7 +70,7 @@ func TestAFullListMergesAndMissesNothing(t *testing.T) {
 			require.LessOrEqual(t, len(metadata), offsets.MaxList)
 			require.Greater(t, len(metadata), offsets.MaxList/2, "it merges no more than it must")
 			var err error
-			list, err = offsets.Decode(metadata)
+			list, err = decode(metadata)
 			require.NoError(t, err)
 			require.Empty(t, added.Minus(list.Set))
 		}
@@ -97,7 +104,7 @@ var unreadable = []string{
 func TestDecodeRefusesWhatEncodeDidNotWrite(t *testing.T) {
 	t.Parallel()
 	for _, metadata := range unreadable {
-		list, err := offsets.Decode(metadata)
+		list, err := decode(metadata)
 		require.Error(t, err, metadata)
 		require.Zero(t, list)
 	}
@@ -109,14 +116,14 @@ func FuzzDecode(f *testing.F) {
 		f.Add(metadata, 20)
 	}
 	f.Fuzz(func(t *testing.T, metadata string, limit int) {
-		list, _ := offsets.Decode(metadata)
+		list, _ := decode(metadata)
 		end := int64(-1)
 		for _, r := range list.Set {
 			require.True(t, end < r.From && r.From < r.To, list.Set)
 			end = r.To
 		}
 		before := list.Set
-		again, err := offsets.Decode(encode(list, max(0, limit)))
+		again, err := decode(encode(list, max(0, limit)))
 		require.NoError(t, err)
 		require.Equal(t, list.ID, again.ID)
 		require.Empty(t, before.Minus(again.Set))

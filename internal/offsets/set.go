@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 )
 
 // A Range is the offsets from From up to, but not including, To.
@@ -29,6 +30,23 @@ func (s Set) Count() (n int64) {
 	}
 	return n
 }
+
+// End returns one more than the highest offset in s, or 0.
+func (s Set) End() int64 {
+	if len(s) == 0 {
+		return 0
+	}
+	return s[len(s)-1].To
+}
+
+// Has reports whether offset is in s.
+func (s Set) Has(offset int64) bool {
+	i := sort.Search(len(s), func(i int) bool { return s[i].To > offset })
+	return i < len(s) && s[i].From <= offset
+}
+
+// Intersect returns the offsets that are in both s and t.
+func (s Set) Intersect(t Set) Set { return s.Minus(s.Minus(t)) }
 
 // Union returns the offsets that are in s or in t.
 func (s Set) Union(t Set) (union Set) {

@@ -42,6 +42,8 @@ func (m mainTopic) After(pos chain.Position, mark *engine.MarkedError) chain.Nex
 	switch {
 	case mark == nil:
 		return m.route.Chain.After(pos)
+	case mark.Crashed:
+		return m.route.Chain.AfterCrash()
 	case mark.Permanent:
 		return m.route.Chain.End()
 	default:

@@ -39,8 +39,8 @@ func newFeed(r *run, task Task, g *guard) *feed {
 func (f *feed) run(ctx context.Context) error {
 	id, wanted := f.task.Partition, f.task.Progress.Set
 	p := f.r.Route.Open(ctx, engine.Source{Topic: id.Topic, Partition: id.ID, Policy: f, Fetch: f.fetch, End: func() int64 { return 0 }})
-	p.Start(0)
-	f.ledger.follow(p.Progress)
+	p.Start(0, nil, nil)
+	f.ledger.follow(p)
 	var read int64
 	err := f.r.client.Scan(ctx, id, wanted, func(recs []*sarama.ConsumerMessage, next int64) error {
 		if err := f.r.client.Retry(ctx, func() error { return f.guard.check(f.r.client) }); err != nil {

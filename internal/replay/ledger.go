@@ -11,19 +11,20 @@ import (
 type ledger struct {
 	planned offsets.Commit
 
-	mu       sync.Mutex             // taken before the partition's
-	progress func() engine.Progress // nil unless the task is running
-	latest   engine.Progress
-	failed   offsets.List
-	filtered offsets.List
+	mu        sync.Mutex        // taken before the partition's
+	partition *engine.Partition // nil unless the task is running
+	next      int64
+	ahead     offsets.Set // the successes beyond next
+	failed    offsets.List
+	filtered  offsets.List
 }
 
 // follow has the ledger take its progress from a partition from now on, or with nil from none.
-func (l *ledger) follow(progress func() engine.Progress) {
+func (l *ledger) follow(p *engine.Partition) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.updateLocked()
-	l.progress = progress
+	l.partition = p
 }
 
 // leave keeps a record available that the partition will never see.
@@ -39,18 +40,19 @@ func (l *ledger) commit() offsets.Commit {
 	defer l.mu.Unlock()
 	l.updateLocked()
 	// What was done before this run stays done, even where the two lists have merged over it.
-	done := offsets.Span(0, l.latest.Next).Minus(l.failed.Set).Union(l.latest.Finished).Minus(l.filtered.Set)
+	done := offsets.Span(0, l.next).Minus(l.failed.Set).Union(l.ahead).Minus(l.filtered.Set)
 	left := l.planned
 	left.Set = left.Set.Minus(done)
 	return left
 }
 
 func (l *ledger) updateLocked() {
-	if l.progress == nil {
+	if l.partition == nil {
 		return
 	}
-	l.latest = l.progress()
-	for _, offset := range l.latest.Drops {
+	ahead, progress := l.partition.Ahead(), l.partition.Progress()
+	l.next, l.ahead = progress.Next, ahead.Handled.Union(ahead.OutOfTurn)
+	for _, offset := range progress.Drops {
 		l.failed.Add(offset)
 	}
 }

@@ -84,7 +84,7 @@ func (s Sources) plan(client Cluster, partitions []cluster.Partition, log *slog.
 
 	var tasks []Task
 	for _, p := range partitions {
-		wanted, done := drops[p], progress[p]
+		wanted, done := offsets.Commit{Offset: drops[p].Offset, List: drops[p].List}, progress[p]
 		if p.Topic == s.DLQ {
 			wanted, done = deadLetters(done, starts[p], ends[p])
 		}

@@ -240,7 +240,7 @@ func TestRunsOptionalPermissionsAreEnoughForWhatTheyAdd(t *testing.T) {
 			f.allowGroups(kadm.OpDescribe, f.group+".shunt-replay."+orders)
 			f.Produce(numbered(orders, 1, 1, 2)...)
 			f.start(dropping(orders, succeed))
-			brokertest.Wait(f.t, func() bool { return f.Committed(f.group, orders, 0) == brokertest.Commit{Offset: 2} }, "a commit without drops")
+			brokertest.Wait(f.t, func() bool { return len(f.waitDrops(orders, 2).Set) == 0 }, "a commit without drops")
 		},
 	}, func(t *testing.T, test func(*fixture, string)) {
 		f := setupSecure(t)

@@ -63,6 +63,9 @@ func TestAFailingCommitIsAHoldAndStopsNewWork(t *testing.T) {
 		healed, heal := context.WithCancel(t.Context())
 		defer heal()
 		refuse := refusing(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress)
+		m := f.start(shunt.NewTopic(orders, h.handle), through, metrics.option)
+		f.Produce(numbered(orders, 1, 0, 1)...)
+		f.WaitConsumed(f.group, orders)
 		link.Answer(func(req kmsg.Request) kmsg.Response {
 			if silent && refuse(req) != nil {
 				<-healed.Done()
@@ -72,8 +75,7 @@ func TestAFailingCommitIsAHoldAndStopsNewWork(t *testing.T) {
 			}
 			return refuse(req)
 		})
-		m := f.start(shunt.NewTopic(orders, h.handle), through, metrics.option)
-		f.Produce(numbered(orders, 1, 0, 5)...)
+		f.Produce(numbered(orders, 1, 1, 5)...)
 		h.wait(5)
 		require.Regexp(t, "loading|does not answer", m.waitHeld(orders, shunt.HoldCommitFailing).Error)
 		require.Equal(t, map[string]int64{"commit failing": 1}, metrics.read("shunt.partitions.held", "shunt.hold"))
@@ -178,4 +180,19 @@ func TestCommitsGoOnWhereTheBrokerHasLittleRoomForDrops(t *testing.T) {
 	h := f.spy(succeed)
 	f.replay(dropping(orders, h.handle), shunt.ReplayOptions{})
 	require.Subset(t, h.values(), numbers(0, n, 6))
+}
+
+func TestAShutdownWithNoWorkToCommitSucceedsWithoutTheCoordinator(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders := f.mainTopic("orders", 1)
+	f.Produce(numbered(orders, 1, 0, 5)...)
+	cfg := f.config()
+	cfg.Consumer.Offsets.AutoCommit.Interval = time.Hour
+	link, through := linked(cfg)
+	h := f.spy(hang)
+	m := f.start(shunt.NewTopic(orders, h.handle), through)
+	h.wait(1)
+	link.Answer(refusing(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress))
+	m.stop()
 }

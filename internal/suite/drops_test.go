@@ -3,15 +3,10 @@ package suite
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -20,11 +15,20 @@ import (
 
 	"github.com/shunt/shunt"
 	"github.com/shunt/shunt/internal/brokertest"
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // dropping returns a topic that drops each message which handler fails.
 func dropping(name string, handler shunt.HandlerFunc) *shunt.Topic {
 	return shunt.NewTopic(name, handler, shunt.WithRetry())
+}
+
+// waitDrops waits until the commit of a topic's first partition has reached offset, and returns its list of drops.
+func (f *fixture) waitDrops(topic string, offset int64) offsets.List {
+	stored := f.WaitCommitted(f.group, topic, 0, offset)
+	commit, err := offsets.Decode(stored.Offset, stored.Metadata)
+	require.NoError(f.t, err)
+	return commit.List
 }
 
 func TestADropIsLoggedAndRecordedInTheCommitThatPassesIt(t *testing.T) {
@@ -33,10 +37,10 @@ func TestADropIsLoggedAndRecordedInTheCommitThatPassesIt(t *testing.T) {
 	orders := f.mainTopic("orders", 1)
 	m := f.start(dropping(orders, failOn("secret value")))
 	f.Produce(brokertest.Values(orders, "good")...)
-	require.Empty(t, f.WaitCommitted(f.group, orders, 0, 1).Metadata)
+	require.Empty(t, f.waitDrops(orders, 1).Set)
 
 	f.Produce(&kgo.Record{Topic: orders, Key: []byte("secret key"), Value: []byte("secret value")})
-	require.Regexp(t, "^shunt", f.WaitCommitted(f.group, orders, 0, 2).Metadata)
+	require.Equal(t, offsets.Span(1, 2), f.waitDrops(orders, 2).Set)
 	m.waitPartition(orders, 0, func(p shunt.PartitionStatus) bool { return p.Drops == 1 })
 	require.True(t, f.logs.has("level=ERROR", orders, "partition=0", "offset=1", "boom"))
 	require.False(t, f.logs.has("secret"))
@@ -102,49 +106,6 @@ func TestDropsOutlastAKillAndARebalance(t *testing.T) {
 	}
 	requireSameValues(t, numbers(0, sent+200, 3), replayed())
 	require.Empty(t, replayed())
-}
-
-// A job is work for another process: to drop every third message of a topic
-// until it is killed, or to replay the topic and print each value.
-type job struct {
-	Addrs        []string
-	User         *brokertest.User
-	Group, Topic string
-	Replay       bool
-}
-
-const jobVariable = "SHUNT_SUITE_JOB"
-
-// process returns a command that runs the current test again, with a job.
-func (f *fixture) process(j job) *exec.Cmd {
-	j.Addrs, j.User, j.Group = f.Addrs, f.user, f.group
-	encoded, err := json.Marshal(j)
-	require.NoError(f.t, err)
-	cmd := exec.CommandContext(brokertest.Context(f.t), os.Args[0], "-test.run=^"+f.t.Name()+"$") //nolint:gosec // the test binary itself
-	cmd.Env = append(os.Environ(), jobVariable+"="+string(encoded), "GORACE=atexit_sleep_ms=0")
-	return cmd
-}
-
-// runJob does this process's job, and reports whether it had one.
-func runJob(t *testing.T) bool {
-	encoded, ok := os.LookupEnv(jobVariable)
-	if !ok {
-		return false
-	}
-	var j job
-	require.NoError(t, json.Unmarshal([]byte(encoded), &j))
-	f := &fixture{Broker: &brokertest.Broker{Addrs: j.Addrs}, t: t, group: j.Group, user: j.User, logs: new(logs)}
-	if j.Replay {
-		h := f.spy(succeed)
-		f.replay(dropping(j.Topic, h.handle), shunt.ReplayOptions{})
-		fmt.Println(strings.Join(h.values(), "\n"))
-		return true
-	}
-	cfg := f.config()
-	cfg.Consumer.Group.Session.Timeout = shortestSession
-	router := f.router(shunt.WithSaramaConfig(cfg)).Register(dropping(j.Topic, failEvery(3)))
-	require.NoError(t, router.RunContext(brokertest.Context(t)))
-	return true
 }
 
 func TestAHundredThousandDropsFitInACommitAndNoneIsMissed(t *testing.T) {
@@ -226,8 +187,10 @@ func TestTheListShedsDropsThatAreDoneWith(t *testing.T) {
 
 		finish(f, orders)
 		f.Produce(numbered(orders, 1, 10, 11)...)
-		f.start(dropping(orders, succeed))
-		brokertest.Wait(t, func() bool { return f.Committed(f.group, orders, 0) == brokertest.Commit{Offset: 11} }, "a commit without metadata")
+		m := f.start(dropping(orders, succeed))
+		brokertest.Wait(t, func() bool { return len(f.waitDrops(orders, 11).Set) == 0 }, "a commit without drops")
+		m.stop()
+		require.Equal(t, brokertest.Commit{Offset: 11}, f.Committed(f.group, orders, 0))
 	})
 }
 

@@ -78,14 +78,14 @@ func TestATopicThatIsCreatedAnewIsReadFromItsStart(t *testing.T) {
 			Register(shunt.NewTopic(orders, h.handle, shunt.WithRetry(shunt.RetryTopic(retry, 0, 1))), other.topic))
 		m.waitOwns(3)
 		f.Produce(numbered(topic, 1, 0, 100)...)
-		require.NotEmpty(t, f.WaitCommitted(f.group, topic, 0, 100).Metadata)
+		require.NotEmpty(t, f.waitDrops(topic, 100).Set)
 
 		f.DeleteTopic(topic)
 		require.Contains(t, m.waitHeld(topic, shunt.HoldFetchFailing).Error, topic)
 		f.Topic(base, 1)
 		f.Produce(numbered(topic, 1, 100, 400)...)
 
-		require.Equal(t, brokertest.Commit{Offset: 300}, f.WaitCommitted(f.group, topic, 0, 300))
+		require.Zero(t, f.waitDrops(topic, 300))
 		require.Equal(t, numbers(0, 400, 1), h.values())
 		require.True(t, f.logs.has("level=WARN", "created again", topic, "drops=1") || c.version == sarama.V2_4_0_0)
 		require.Empty(t, metrics.missed())
@@ -103,7 +103,7 @@ func TestATopicThatOnlySeemedToBeMissingKeepsItsCommit(t *testing.T) {
 		link, through := linked(cfg)
 		f.start(dropping(orders, h.handle), through)
 		f.Produce(numbered(orders, 1, 0, 10)...)
-		drops := f.WaitCommitted(f.group, orders, 0, 10).Metadata
+		drops := f.waitDrops(orders, 10)
 
 		link.Edit(func(res kmsg.Response) {
 			if metadata, ok := res.(*kmsg.MetadataResponse); ok && len(metadata.Topics) > 0 {
@@ -114,7 +114,7 @@ func TestATopicThatOnlySeemedToBeMissingKeepsItsCommit(t *testing.T) {
 		link.Heal()
 		brokertest.Wait(t, func() bool { return f.logs.has("topic is back") || version == sarama.DefaultVersion }, "the router to see it again")
 		f.Produce(numbered(orders, 1, 10, 20)...)
-		require.Equal(t, drops, f.WaitCommitted(f.group, orders, 0, 20).Metadata)
+		require.Equal(t, drops, f.waitDrops(orders, 20))
 		require.Equal(t, numbers(0, 20, 1), h.values())
 	})
 }

@@ -124,6 +124,14 @@ func TestARouterLeavesConnectionsThatDiedSilently(t *testing.T) {
 // shortestSession is the least session timeout that brokers allow by default.
 const shortestSession = 6 * time.Second
 
+// expel has the group forget a member.
+func (f *fixture) expel(id string) {
+	leave := kmsg.NewPtrLeaveGroupRequest()
+	leave.Group, leave.Members = f.group, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+	_, err := leave.RequestWith(f.t.Context(), f.Client())
+	require.NoError(f.t, err)
+}
+
 func TestAMemberThatTheGroupExpelledSkipsItsDrainAndRejoins(t *testing.T) {
 	t.Parallel()
 	inEachProtocol(t, func(t *testing.T, use protocol) {
@@ -137,10 +145,7 @@ func TestAMemberThatTheGroupExpelledSkipsItsDrainAndRejoins(t *testing.T) {
 		h.wait(1)
 
 		expelled := m.Status().MemberID
-		leave := kmsg.NewPtrLeaveGroupRequest()
-		leave.Group, leave.Members = f.group, []kmsg.LeaveGroupRequestMember{{MemberID: expelled}}
-		_, err := leave.RequestWith(t.Context(), f.Client())
-		require.NoError(t, err)
+		f.expel(expelled)
 
 		f.WaitConsumed(f.group, orders)
 		require.Equal(t, 2, h.count())

@@ -97,7 +97,7 @@ func TestOffsetsAreCommittedWithAutoCommitOff(t *testing.T) {
 	cfg.Consumer.Offsets.AutoCommit.Enable = false
 	f.start(shunt.NewTopic(orders, succeed), shunt.WithSaramaConfig(cfg))
 
-	require.Equal(t, brokertest.Commit{Offset: 10}, f.WaitCommitted(f.group, orders, 0, 10))
+	require.EqualValues(t, 10, f.WaitCommitted(f.group, orders, 0, 10).Offset)
 }
 
 func TestFetchMaxSkipsNoRecord(t *testing.T) {

@@ -1,0 +1,287 @@
+package shunt
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// deadly takes a millisecond, and then kills the process if the message says so. What a dead process does has no result.
+func (k *fakeKafka) deadly(ctx context.Context, msg *Message) error {
+	time.Sleep(ms)
+	if strings.Contains(string(msg.Value), "killer") && !k.Dead() && ctx.Err() == nil {
+		k.Die()
+	}
+	if k.Dead() {
+		return hangs(ctx, msg)
+	}
+	return nil
+}
+
+// supervise restarts the process whenever it has died, until it has lived for d, and returns how often it did.
+func (k *fakeKafka) supervise(d time.Duration) (restarts int) {
+	for elapse(d); k.Dead(); elapse(d) {
+		restarts++
+		require.Less(k.t, restarts, 50, "a crash loop")
+		k.Revive()
+	}
+	return restarts
+}
+
+func killerAmong(n, at int) []string {
+	values := numbered(n, 5)
+	values[at] = "k0:killer"
+	return values
+}
+
+func TestARecordThatKillsTheProcessIsGivenUpOnWithinFiveRestarts(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		for _, at := range []int{0, 5, 1100} {
+			k := newKafka(t)
+			h := spyOn(k.deadly)
+			k.Append(messagesOf("orders", 0, killerAmong(1200, at))...)
+			k.Append(messagesOf("orders", 1, numbered(1200, 5))...)
+			k.Start(m.Topic("orders", h.Handle, WithRetry(InProcess(3), RetryTopic("retry", time.Second, 1)), WithDLQ("dlq")))
+
+			require.Equal(t, 5, k.supervise(time.Minute))
+			require.Equal(t, []string{"k0:killer"}, k.Values("dlq"))
+			require.Contains(t, headersOf(k.Records("dlq", 0)[0])["x-shunt-last-error"], "crashed the process")
+			require.Equal(t, []int64{1200, 1200}, []int64{k.Marked("orders", 0), k.Marked("orders", 1)})
+			require.Equal(t, int64(at), k.Log.Lines("crashed the process; it is not run again")[0].Offset)
+			k.Stop()
+			require.Empty(t, k.Metadata("orders", 0)+k.Metadata("orders", 1))
+		}
+	})
+}
+
+func TestEachOfSeveralKillersIsFound(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		k := newKafka(t)
+		k.Append(messagesOf("orders", 0, []string{"a:1", "a:killer", "b:killer", "a:2", "b:2"})...)
+		k.Append(messagesOf("orders", 2, []string{"c:killer", "c:2"})...)
+		k.Start(m.Topic("orders", k.deadly))
+		require.LessOrEqual(t, k.supervise(time.Minute), 15)
+		require.Equal(t, []int64{1, 2}, k.Drops("orders", 0))
+		require.Equal(t, []int64{0}, k.Drops("orders", 2))
+	})
+}
+
+func TestAKillerOnARetryTopicIsFound(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t)
+		k.Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
+			if msg.Retry == nil {
+				return errBoom
+			}
+			return k.deadly(ctx, msg)
+		}, WithRetry(RetryTopic("retry", 30*time.Second, 2)), WithDLQ("dlq")))
+		k.Produce("orders", "1", "killer", "2")
+		k.Marked("orders", 0)
+		require.Equal(t, 5, k.supervise(time.Minute))
+		require.Equal(t, []string{"killer"}, k.Values("dlq"))
+	})
+}
+
+func TestAChainThatNeverGivesUpHoldsAKiller(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		k := newKafka(t)
+		h, failures := spyOn(k.deadly), new(journal[Failure])
+		k.Append(messagesOf("orders", 0, []string{"a:1", "a:killer"})...)
+		k.Start(m.Topic("orders", h.Handle, neverGivesUp, WithDLQ("dlq"), WithOnFailure(func(_ context.Context, f Failure) { failures.Add(f) })))
+		require.Equal(t, 5, k.supervise(time.Minute))
+		require.Equal(t, NextHold, failures.All()[0].Next)
+
+		k.Produce("orders", "a:2", "b:1")
+		elapse(24 * time.Hour)
+		k.Rebalance()
+		k.Die()
+		require.Equal(t, 1, k.supervise(time.Hour))
+		status := k.PartitionStatus("orders", 0)
+		require.Equal(t, HoldCrashed, status.Held)
+		require.Contains(t, status.Error, "offset 1: the message crashed the process")
+		require.Equal(t, int64(1), k.Marked("orders", 0))
+		require.Empty(t, k.Values("dlq"))
+		require.Equal(t, m.ordering == Unordered, slices.Contains(h.Values(), "a:2"))
+		require.Equal(t, m.ordering != ByPartition, slices.Contains(h.Values(), "b:1"))
+	})
+}
+
+func TestKillsAtRandomMomentsBlameNoRecord(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		k, random := newKafka(t), rand.New(rand.NewPCG(1, 2))
+		for partition := range int32(fakePartitions) {
+			k.Append(messagesOf("orders", partition, numbered(1500, 20))...)
+		}
+		k.Start(m.Topic("orders", k.deadly, WithDLQ("dlq")))
+		for range 20 {
+			elapse(ms + time.Duration(random.Int64N(int64(20*ms))))
+			k.Die()
+			k.Revive()
+		}
+		require.Zero(t, k.supervise(time.Minute))
+		require.NotEmpty(t, k.Log.Lines("running a message alone"))
+		require.Empty(t, k.Values("dlq"))
+		require.Equal(t, int64(1500), k.Marked("orders", 0))
+	})
+}
+
+// underSuspicion kills the process n times, each four seconds after its start.
+func (k *fakeKafka) underSuspicion(n int) {
+	for range n {
+		elapse(4 * time.Second)
+		k.Die()
+		k.Revive()
+	}
+}
+
+func TestKillsAtAFixedTimeAfterTheStartBlameNoRecord(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", takes(time.Second), WithDLQ("dlq")))
+		k.Produce("orders", "slow")
+		for range 20 {
+			elapse(500 * ms)
+			k.Die()
+			k.Revive()
+		}
+		require.Equal(t, HoldIsolating, k.PartitionStatus("orders", 0).Held)
+		elapse(5 * time.Second)
+		require.Equal(t, int64(1), k.Marked("orders", 0))
+		require.Empty(t, k.Values("dlq"))
+	})
+}
+
+func TestOneDeathInACallAloneIsForgottenOnceACallReturns(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var returns atomic.Bool
+		k := newKafka(t).Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
+			if returns.Swap(false) {
+				return errBoom
+			}
+			return hangs(ctx, msg)
+		}, WithRetry(steady(100, ms)), WithDLQ("dlq")))
+		k.Produce("orders", "slow")
+		k.underSuspicion(4) // the last is in a call alone
+		returns.Store(true)
+		k.underSuspicion(4)
+		require.Empty(t, k.Values("dlq"))
+	})
+}
+
+func TestRebalancesAreNoDeathsAndClearNobody(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", hangs, WithDLQ("dlq")))
+		k.Produce("orders", "slow")
+		for range 5 {
+			k.Rebalance()
+			k.Rebalance()
+			require.Empty(t, k.Values("dlq"))
+			k.underSuspicion(1)
+		}
+		require.Equal(t, []string{"slow"}, k.Values("dlq"))
+	})
+}
+
+func TestASuspectRunsAloneAndTheOthersSaySo(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		other := spyOn(takes(300 * ms))
+		var beside atomic.Int64
+		k := newKafka(t).Start(NewTopic("refunds", other.Handle), NewTopic("orders", func(ctx context.Context, msg *Message) error {
+			err := takes(5*time.Second)(ctx, msg)
+			other.mu.Lock()
+			defer other.mu.Unlock()
+			beside.Store(int64(other.running))
+			return err
+		}, WithHandlerTimeout(5100*ms)))
+		k.Produce("orders", "slow")
+		k.underSuspicion(2)
+		elapse(time.Second)
+		k.Die()
+		k.Append(messagesOf("refunds", 0, numbered(100, 1))...)
+		k.Revive()
+
+		elapse(time.Second)
+		calls := len(other.All())
+		require.Equal(t, HoldIsolating, k.PartitionStatus("refunds", 0).Held)
+		elapse(3 * time.Second)
+		require.Len(t, other.All(), calls)
+		elapse(time.Minute)
+		require.Zero(t, beside.Load())
+		require.Equal(t, []int64{1, 100}, []int64{k.Marked("orders", 0), k.Marked("refunds", 0)})
+		require.Empty(t, k.Log.Lines("failed"), "the wait for the others is not part of the timeout")
+	})
+}
+
+func TestAStuckHandlerHoldsASuspectAndTheOthersForAMinuteOnly(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("refunds", when("stuck", hangs)), NewTopic("orders", takes(5*time.Second), WithHandlerTimeout(6*time.Second)))
+		k.Produce("orders", "slow")
+		k.underSuspicion(2)
+		elapse(time.Second)
+		k.Die()
+		require.NoError(t, k.Pause("orders"))
+		k.Revive()
+		k.Produce("refunds", "stuck")
+		require.NoError(t, k.Resume("orders"))
+		elapse(time.Second)
+		k.ProduceTo("refunds", 1, "quick")
+		elapse(30 * time.Second)
+		require.Zero(t, k.Marked("refunds", 1))
+		elapse(40 * time.Second)
+		require.Equal(t, []int64{1, 1}, []int64{k.Marked("orders", 0), k.Marked("refunds", 1)})
+		require.Len(t, k.Log.Lines("other handlers do not return"), 1)
+		require.Empty(t, k.Log.Lines("ignores its timeout"))
+	})
+}
+
+func TestASuspectDoesNotRunUntilItsCommitIsStored(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		h := spyOn(takes(5 * time.Second))
+		k := newKafka(t, WithWorkers(1)).Start(NewTopic("orders", h.Handle, WithRetry()), NewTopic("refunds", succeeds))
+		k.Produce("orders", "slow")
+		k.underSuspicion(2)
+		require.NoError(t, k.Pause("orders"))
+		k.underSuspicion(1)
+		k.FailCommits(true)
+		require.NoError(t, k.Resume("orders"))
+		elapse(10500 * ms)
+		require.Len(t, h.All(), 3)
+		require.Equal(t, HoldCommitFailing, k.PartitionStatus("orders", 0).Held)
+		k.FailCommits(false)
+		elapse(10 * time.Second)
+		require.Equal(t, int64(1), k.Marked("orders", 0))
+		require.Empty(t, k.Drops("orders", 0), "waiting for the commit used no attempt")
+	})
+}
+
+func TestTheGuardCommitsOnlyWhileItHasCause(t *testing.T) {
+	commitsFor := func(t *testing.T, values []string, prepare func(*fakeKafka)) int64 {
+		k := newKafka(t)
+		k.Append(messagesOf("orders", 0, values)...)
+		k.Append(messagesOf("orders", 1, numbered(30_000, 5))...)
+		k.Start(NewTopic("orders", k.deadly))
+		prepare(k)
+		before := k.commits.Load()
+		elapse(10 * time.Second)
+		return k.commits.Load() - before
+	}
+	for name, c := range map[string]struct {
+		values  []string
+		prepare func(*fakeKafka)
+	}{
+		"with no death":        {nil, func(*fakeKafka) {}},
+		"11 s after one death": {nil, func(k *fakeKafka) { k.underSuspicion(1); elapse(11 * time.Second) }},
+		"6 s after it is found": {killerAmong(30_000, 5), func(k *fakeKafka) {
+			require.Equal(k.t, 5, k.supervise(6*time.Second))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) { require.Zero(t, commitsFor(t, c.values, c.prepare)) })
+		})
+	}
+}

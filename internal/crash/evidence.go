@@ -1,0 +1,70 @@
+package crash
+
+import (
+	"math"
+
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// lease is how many offsets one commit allows to run, among records that are only suspected for their partition.
+const lease = 1024
+
+// evidence is what is known against the records of one partition. It does no I/O and has no lock.
+type evidence struct {
+	suspects offsets.Crashes // no offset is under two degrees
+	inUse    bool            // any record may be running
+	leased   int64           // of those that are Owned, only the ones below this offset may be running
+	exposed  offsets.Set     // of those under more suspicion, only these
+}
+
+// newEvidence takes over what the last owner left, for a log that ends at end. It reports whether
+// the last death was the one that got a record blamed.
+func newEvidence(left offsets.Crashes, end int64) (e evidence, found bool) {
+	var higher offsets.Set
+	for degree := len(left) - 1; degree >= 0; degree-- {
+		e.suspects[degree] = left[degree].Below(end).Minus(higher)
+		higher = higher.Union(left[degree])
+	}
+	return e, len(left[offsets.Blamed].Intersect(left[offsets.Alone])) > 0
+}
+
+// against returns the highest suspicion on any of the offsets, and false if there is none.
+func (e *evidence) against(at offsets.Set) (offsets.Suspicion, bool) {
+	for degree := len(e.suspects) - 1; degree >= 0; degree-- {
+		if len(e.suspects[degree]) > 0 && len(at.Intersect(e.suspects[degree])) > 0 {
+			return offsets.Suspicion(degree), true
+		}
+	}
+	return 0, false
+}
+
+// end returns an offset from which on no record is suspected.
+func (e *evidence) end() (end int64) {
+	for _, set := range e.suspects {
+		end = max(end, set.End())
+	}
+	return end
+}
+
+// ifDead returns what would be known if the process died now.
+func (e *evidence) ifDead() offsets.Crashes {
+	dead := e.suspects
+	for degree := offsets.Near; degree < offsets.Blamed; degree++ {
+		dead[degree+1] = dead[degree+1].Union(e.exposed.Intersect(e.suspects[degree]))
+	}
+	dead[offsets.Near] = dead[offsets.Near].Union(e.suspects[offsets.Owned].Below(e.leased))
+	if e.inUse {
+		dead[offsets.Owned] = offsets.Span(0, math.MaxInt64)
+	}
+	return dead
+}
+
+// acquit clears records whose call has returned. Those that are only Owned cost nothing more, and go when the commit passes them.
+func (e *evidence) acquit(at offsets.Set) {
+	for degree := offsets.Near; degree < offsets.Blamed; degree++ {
+		e.suspects[degree] = e.suspects[degree].Minus(at)
+	}
+}
+
+// dismiss clears the records that the process has not died of alone.
+func (e *evidence) dismiss() { clear(e.suspects[:offsets.Alone]) }

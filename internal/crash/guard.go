@@ -1,0 +1,148 @@
+// Package crash finds a record that kills the process.
+//
+// A process that dies cannot say what it was doing. So each commit says beforehand what would be known if the
+// process died before the next, and only a partition's last commit takes that back. With each death the
+// next owner says more, about fewer records:
+//
+//	suspicion  before such a record runs, the commit says
+//	none       that the partition is in use, once
+//	Owned      which thousand or so offsets may run
+//	Near       that this record runs
+//	Running    that it runs, in a batch of one and with no other handler in the process
+//	Alone      the same again, once the process has lived for a few seconds
+//	Blamed     it does not run
+//
+// A call that returns clears its records.
+package crash
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+const (
+	// firstCommitWait is how long a partition's first records wait for the commit that says it is in use.
+	firstCommitWait = time.Second
+	// commitWait is how long a call waits for any other commit.
+	commitWait = 5 * time.Second
+	// stageWait is how long a suspect waits for the other handlers. One of them may be stuck, or waiting for a third.
+	stageWait = time.Minute
+	// calmFor is how long the process must have lived before a record runs alone for the second time. Kills from
+	// outside that come in quick succession, or at a fixed time after the start, then do not meet it twice.
+	calmFor = 3 * time.Second
+	// dismissAfter is how long other records stay under suspicion once one is blamed. A second killer will be among the next.
+	dismissAfter = 5 * time.Second
+	// minReach is the least time for which a partition looks for a killer after one death.
+	minReach = 10 * time.Second
+)
+
+var (
+	// ErrBlamed is the result of a record that is not to run.
+	ErrBlamed = errors.New("the message crashed the process, twice in a row while no other was being handled")
+	// ErrTooSoon puts a record off for a few seconds.
+	ErrTooSoon = errors.New("the process died during a message's last call; waiting to see that it does not die without it")
+)
+
+// Options configure a guard.
+type Options struct {
+	Stage *Stage
+	// Commit returns nil once Kafka has stored a commit for which Crashes was asked after the call.
+	Commit         func(context.Context) error
+	CommitInterval time.Duration
+	Log            *slog.Logger // names the partition
+}
+
+// A Guard watches the records of one claim. Its methods are safe for concurrent use.
+type Guard struct {
+	Options
+	began time.Time
+	armed sync.Once
+
+	mu       sync.Mutex // is never held while another is taken
+	evidence evidence
+	granted  int64     // the lease that is known to be committed
+	reachAt  time.Time // when leases end; zero before the first
+}
+
+// NewGuard returns a guard that goes on from what the last owner left, in a log that ends at end.
+func NewGuard(left offsets.Crashes, end int64, opts Options) *Guard {
+	g := &Guard{Options: opts, began: time.Now()}
+	var found bool
+	if g.evidence, found = newEvidence(left, end); found {
+		g.Stage.foundAt.Store(&g.began)
+	}
+	if near := g.evidence.suspects[offsets.Near].Union(g.evidence.suspects[offsets.Running]); len(near) > 0 && !found {
+		g.Log.Warn("the partition's last owners died; looking for a message that crashes the process", "from", near[0].From, "to", near.End())
+	}
+	return g
+}
+
+// Arm must be called before records run. Only the first call does anything. If the commit fails, a later one says the same.
+func (g *Guard) Arm(ctx context.Context) {
+	g.armed.Do(func() {
+		g.update(func(e *evidence) { e.inUse = true })
+		_ = g.commit(ctx, firstCommitWait)
+	})
+}
+
+// Care is how a record is to be run.
+type Care uint8
+
+// The kinds of care.
+const (
+	None     Care = iota
+	Watched       // between Begin and the end of its Call
+	Isolated      // likewise, and in a batch of its own
+)
+
+// Screen returns the care that a record needs, and an offset from which on none needs any.
+func (g *Guard) Screen(offset int64) (care Care, until int64) {
+	g.update(func(e *evidence) {
+		switch degree, suspected := e.against(offsets.Span(offset, offset+1)); {
+		case degree >= offsets.Running:
+			care = Isolated
+		case suspected:
+			care = Watched
+		}
+		until = e.end()
+	})
+	return care, until
+}
+
+// Crashes returns what a commit is to say of the offsets from next on: if it is the last one what is known,
+// and otherwise what would be if the process died.
+func (g *Guard) Crashes(next int64, last bool) (crashes offsets.Crashes) {
+	passed := offsets.Span(0, next)
+	g.update(func(e *evidence) {
+		e.suspects = e.suspects.Minus(passed)
+		if crashes = e.suspects; !last {
+			crashes = e.ifDead().Minus(passed)
+		}
+	})
+	return crashes
+}
+
+// update calls fn under the lock, after it has let go of suspicions that have run out.
+func (g *Guard) update(fn func(*evidence)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	e, now := &g.evidence, time.Now()
+	if owned := &e.suspects[offsets.Owned]; owned.End() > e.leased && !g.reachAt.IsZero() && now.After(g.reachAt) {
+		*owned = owned.Below(e.leased)
+	}
+	if found := g.Stage.foundAt.Load(); found != nil && now.Sub(*found) >= dismissAfter && g.began.Sub(*found) < dismissAfter {
+		e.dismiss()
+	}
+	fn(e)
+}
+
+func (g *Guard) commit(ctx context.Context, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	return g.Commit(ctx)
+}

@@ -1,0 +1,38 @@
+package engine
+
+import "github.com/shunt/shunt/internal/offsets"
+
+// Progress is how far a partition has come.
+type Progress struct {
+	Next  int64   // every record below this offset is settled
+	Drops []int64 // those of them that were dropped or failed, and that no earlier Progress has named
+}
+
+// Progress returns how far p has come since Start. Only one caller may use it, as it names each drop once.
+func (p *Partition) Progress() Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	progress := Progress{Next: p.intake.front(), Drops: p.window.takeDrops()}
+	if first := p.window.first(); first != nil {
+		progress.Next = first.offset
+	}
+	return progress
+}
+
+// Ahead is what has settled beyond the oldest record that has not. Its sets must not be changed.
+type Ahead struct {
+	offsets.Finished
+	// OutOfTurn holds the successes that are not finished, as an earlier record of their key is not.
+	// If that one runs again they must too, or the key would end on its older value.
+	OutOfTurn offsets.Set
+	Last      offsets.Witness // of the last record received; its Offset is -1 if there is none
+}
+
+// Ahead returns what has settled beyond Progress.
+func (p *Partition) Ahead() Ahead {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ahead := p.window.ahead()
+	ahead.Last = p.intake.last
+	return ahead
+}

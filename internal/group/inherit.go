@@ -1,0 +1,75 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/crash"
+	"github.com/shunt/shunt/internal/ledger"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+var errOtherLog = errors.New("the log no longer has the record by which the commit knows it")
+
+// inherit starts the claim from what the partition's last owner has left, as far as that holds for this log.
+func (r *reader) inherit(topic topicState, stored offsets.Commit) error {
+	c, from, logID := r.claim, stored.Unwitnessed(), offsets.LogID(r.claim.id.Topic, topic.id, r.claim.id.ID)
+	var end int64
+	if stored.NeedsWitness() || !stored.Crashes.Empty() {
+		var err error
+		if end, err = r.conn.data.GetOffset(c.id.Topic, c.id.ID, sarama.OffsetNewest); err != nil {
+			return err
+		}
+	}
+	if stored.NeedsWitness() {
+		if err := r.verify(stored.Witness, logID, end); err == nil {
+			from = stored
+		} else if c.ctx.Err() == nil {
+			r.Log.Warn("cannot tell that the commit was written for this log; repeating what was finished beyond it",
+				"topic", c.id.Topic, "partition", c.id.ID, "error", err)
+		}
+	}
+	if err := c.ctx.Err(); err != nil {
+		return err // a claim that started now would commit less than it was left
+	}
+	if _, ok := r.survived.LoadAndDelete(c.id); ok {
+		from.Crashes = from.Crashes.Survived()
+	}
+	from.Witness.Log = logID
+	if r.fromStart {
+		stored.Offset = -1 // whatever it is, from is to replace it
+	}
+
+	finished, route := from.Finished.All(), r.Routes[c.id.Topic]
+	guard := crash.NewGuard(from.Crashes, end, crash.Options{
+		Stage: route.Stage, CommitInterval: r.Config.Consumer.Offsets.AutoCommit.Interval,
+		Commit: func(ctx context.Context) error { return r.commits.now(ctx, c) },
+		Log:    r.Log.With("topic", c.id.Topic, "partition", c.id.ID),
+	})
+	c.engine.Start(from.Offset, finished, guard)
+	c.marks.start(topic.life, ledger.New(from, c.engine, guard), stored)
+	return nil
+}
+
+// verify returns nil if the partition's log, which ends at end, has the witness.
+func (r *reader) verify(witness offsets.Witness, logID uint32, end int64) error {
+	if witness.Log != logID || witness.Offset >= end {
+		return errOtherLog
+	}
+	c := r.claim
+	if err := r.inspectors.Acquire(c.ctx, 1); err != nil {
+		return err
+	}
+	defer r.inspectors.Release(1)
+	verdict := errOtherLog
+	err := r.conn.data.Scan(c.ctx, c.id, offsets.Span(witness.Offset, witness.Offset+1), func(recs []*sarama.ConsumerMessage, _ int64) error {
+		if len(recs) > 0 && offsets.WitnessOf(recs[0]).Record == witness.Record {
+			verdict = nil
+		}
+		return nil
+	})
+	return cmp.Or(err, verdict)
+}
