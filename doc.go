@@ -30,8 +30,8 @@
 // # Failures
 //
 // A handler's error or panic moves the message along its chain. [Permanent] skips the chain, and
-// [Unavailable] holds the topic while a dependency is down. Middleware is a function that wraps
-// a [HandlerFunc], as in net/http.
+// [Unavailable] holds the topic while a dependency is down. A message that kills the process is found
+// within five restarts, and fails permanently. Middleware is a function that wraps a [HandlerFunc], as in net/http.
 //
 // Package [github.com/shunt/shunt/shunttest] tests handlers and chains without a cluster.
 package shunt

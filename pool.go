@@ -44,8 +44,7 @@ func WithOrdering(o Ordering) TopicOption {
 }
 
 // WithPrefetch bounds the records in play per partition, counted from the oldest unsettled one.
-// It is how far work can run ahead of a slow message, and so how much a crash can deliver again
-// beyond the last commit. The default is 8,192, or one batch if that is more.
+// It is how far work can run ahead of a slow message. The default is 8,192, or one batch if that is more.
 func WithPrefetch(n int) TopicOption {
 	return func(t *Topic) { t.prefetch = &n }
 }

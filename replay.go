@@ -36,6 +36,8 @@ type ReplayResult struct {
 // there at its start. Handler failures are counted, not returned. If ctx ends, it cancels its
 // handlers and returns the counts so far with ctx's error.
 //
+// A message that crashed the process can kill the one that replays it.
+//
 // Progress is kept in the consumer group "<group>.shunt-replay.<topic>". An interrupted run resumes,
 // a message that succeeded is not repeated, and one that failed again or was filtered out stays
 // available. When that record is full or has expired it forgets successes, never failures.

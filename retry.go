@@ -14,6 +14,7 @@ import (
 )
 
 // Forever is a number of attempts that is never used up: InProcess(Forever) never gives up.
+// A chain that has it holds a message that crashes the process, where another gives that up.
 const Forever = math.MaxInt
 
 // A RetryStep is one step of a chain. Make one with InProcess, InProcessWithBackoff or RetryTopic.

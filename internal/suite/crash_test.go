@@ -208,3 +208,25 @@ func TestAMemberThatCouldNotCommitAndLivedOnBlamesNoRecord(t *testing.T) {
 	h.wait(4)
 	require.Empty(t, f.Records(dlq))
 }
+
+func TestAHeldRecordShowsAndIsReleasedByAChainThatEnds(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, dlq, metrics := f.mainTopic("orders", 1), f.writeTopic("dlq", 1), f.meter()
+	f.Produce(numbered(orders, 1, 0, 3)...)
+	blamed, err := offsets.Decode(0, f.leaveFinishedWork(orders, 3).Metadata)
+	require.NoError(t, err)
+	blamed.Crashes[offsets.Blamed] = offsets.Span(0, 1)
+	f.Commit(f.group, orders, 0, brokertest.Commit{Metadata: blamed.Metadata(offsets.MaxMetadata)})
+
+	h := f.spy(succeed)
+	m := f.start(shunt.NewTopic(orders, h.handle, neverGivesUp, shunt.WithDLQ(dlq)), metrics.option)
+	require.Contains(t, m.waitHeld(orders, shunt.HoldCrashed).Error, "offset 0")
+	require.Equal(t, map[string]int64{"crashed the process": 1}, metrics.read("shunt.partitions.held", "shunt.hold"))
+	require.True(t, f.logs.has("level=ERROR", "crashed the process", orders, "offset=0"))
+	m.stop()
+
+	f.consume(shunt.NewTopic(orders, h.handle, shunt.WithDLQ(dlq)), orders)
+	require.Equal(t, []string{"0"}, valuesOf(f.Records(dlq)))
+	require.Zero(t, h.count())
+}
