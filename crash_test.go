@@ -156,20 +156,78 @@ func TestKillsAtAFixedTimeAfterTheStartBlameNoRecord(t *testing.T) {
 	})
 }
 
-func TestOneDeathInACallAloneIsForgottenOnceACallReturns(t *testing.T) {
+func TestOneDeathInACallAloneIsForgottenOnceAFewCallsHaveFailed(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		var returns atomic.Bool
+		var failures atomic.Int64
 		k := newKafka(t).Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
-			if returns.Swap(false) {
+			if failures.Add(-1) >= 0 {
 				return errBoom
 			}
 			return hangs(ctx, msg)
 		}, WithRetry(steady(100, ms)), WithDLQ("dlq")))
 		k.Produce("orders", "slow")
 		k.underSuspicion(4) // the last is in a call alone
-		returns.Store(true)
+		failures.Store(4)
 		k.underSuspicion(4)
 		require.Empty(t, k.Values("dlq"))
+	})
+}
+
+func TestARecordThatKillsOnlyOnItsRetryIsFound(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t)
+		var connected atomic.Bool
+		k.Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
+			if !connected.Swap(true) {
+				return errBoom
+			}
+			defer connected.Store(false)
+			return k.deadly(ctx, msg)
+		}, WithDLQ("dlq")))
+		k.Produce("orders", "killer")
+		require.Equal(t, 5, k.supervise(time.Minute))
+		require.Equal(t, []string{"killer"}, k.Values("dlq"))
+	})
+}
+
+func TestAKillerIsFoundBehindASlowStart(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t)
+		k.Append(messagesOf("orders", 0, killerAmong(1500, 1400))...)
+		k.Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
+			if msg.Offset == 0 {
+				time.Sleep(20 * time.Second)
+			}
+			return k.deadly(ctx, msg)
+		}))
+		require.Equal(t, 5, k.supervise(time.Minute))
+	})
+}
+
+func TestAKillerIsFoundBesideHandlersThatTakeMinutes(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t)
+		k.Append(messagesOf("refunds", 0, numbered(1000, 5))...)
+		k.Append(messagesOf("orders", 0, killerAmong(10, 5))...)
+		k.Start(NewTopic("orders", k.deadly, WithDLQ("dlq")), NewTopic("refunds", takes(150*time.Second)))
+		require.Equal(t, 5, k.supervise(time.Hour))
+		require.Equal(t, []string{"k0:killer"}, k.Values("dlq"))
+	})
+}
+
+func TestASuspectThatHangsHoldsTheOthersForMinutesOnly(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", when("stuck", hangs), WithDLQ("dlq")))
+		k.Produce("orders", "stuck")
+		k.underSuspicion(3)
+		k.ProduceTo("orders", 1, "quick")
+		require.Contains(t, k.PartitionStatus("orders", 1).Error, "orders/0 offset 0")
+		for range 2 {
+			elapse(6 * time.Minute)
+			require.Equal(t, int64(1), k.Marked("orders", 1))
+			k.underSuspicion(1)
+		}
+		require.Empty(t, k.Values("dlq"), "it was not alone at those deaths")
 	})
 }
 
@@ -217,25 +275,67 @@ func TestASuspectRunsAloneAndTheOthersSaySo(t *testing.T) {
 	})
 }
 
-func TestAStuckHandlerHoldsASuspectAndTheOthersForAMinuteOnly(t *testing.T) {
+// suspectBeside has a batch of orders wait to run alone, while a refund takes so long.
+func suspectBeside(t *testing.T, refund time.Duration) (*fakeKafka, *spy) {
+	k, orders := newKafka(t), spyOn(takes(5*time.Second))
+	k.Append(messagesOf("orders", 0, numbered(4, 4))...)
+	k.Start(NewTopic("refunds", when("slow", takes(refund))), mode{batch: 4}.Topic("orders", orders.Handle, WithHandlerTimeout(30*time.Second)))
+	k.underSuspicion(2)
+	require.NoError(t, k.Pause("orders"))
+	k.underSuspicion(1)
+	k.Produce("refunds", "slow")
+	require.NoError(t, k.Resume("orders"))
+	elapse(time.Second)
+	return k, orders
+}
+
+func TestAStuckHandlerHoldsSuspectsAndTheOthersForAMinuteOnly(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		k := newKafka(t).Start(NewTopic("refunds", when("stuck", hangs)), NewTopic("orders", takes(5*time.Second), WithHandlerTimeout(6*time.Second)))
-		k.Produce("orders", "slow")
-		k.underSuspicion(2)
-		elapse(time.Second)
-		k.Die()
-		require.NoError(t, k.Pause("orders"))
-		k.Revive()
-		k.Produce("refunds", "stuck")
-		require.NoError(t, k.Resume("orders"))
-		elapse(time.Second)
+		k, _ := suspectBeside(t, time.Hour)
 		k.ProduceTo("refunds", 1, "quick")
-		elapse(30 * time.Second)
+		elapse(50 * time.Second)
 		require.Zero(t, k.Marked("refunds", 1))
-		elapse(40 * time.Second)
-		require.Equal(t, []int64{1, 1}, []int64{k.Marked("orders", 0), k.Marked("refunds", 1)})
-		require.Len(t, k.Log.Lines("other handlers do not return"), 1)
+		elapse(20 * time.Second)
+		k.ProduceTo("refunds", 1, numbered(99, 1)...)
+		require.Equal(t, int64(100), k.Marked("refunds", 1))
+
+		elapse(500 * ms)
+		status := k.PartitionStatus("orders", 0)
+		require.Equal(t, HoldIsolating, status.Held)
+		require.Contains(t, status.Error, "other handlers have not returned")
+		require.Len(t, k.Log.Lines("other handlers have not returned"), 1)
+		elapse(time.Hour)
+		require.Equal(t, int64(4), k.Marked("orders", 0))
 		require.Empty(t, k.Log.Lines("ignores its timeout"))
+	})
+}
+
+func TestASuspectThatWaitedStartsNoHandlerInAPause(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k, orders := suspectBeside(t, 30*time.Second)
+		calls := len(orders.All())
+		require.NoError(t, k.Pause("orders"))
+		elapse(time.Hour)
+		require.Len(t, orders.All(), calls)
+		require.NoError(t, k.Resume("orders"))
+		elapse(time.Minute)
+		require.Equal(t, int64(4), k.Marked("orders", 0))
+	})
+}
+
+func TestOthersWaitUntilTheCommitThatClearsASuspectIsStored(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		refunds := spyOn(succeeds)
+		k := newKafka(t).Start(NewTopic("orders", takes(5*time.Second)), NewTopic("refunds", refunds.Handle))
+		k.Produce("orders", "slow")
+		k.underSuspicion(3)
+		k.Produce("refunds", "1")
+		k.FailCommits(true)
+		elapse(6 * time.Second)
+		require.Empty(t, refunds.All())
+		k.FailCommits(false)
+		elapse(3 * time.Second)
+		require.Len(t, refunds.All(), 1)
 	})
 }
 
@@ -249,11 +349,15 @@ func TestASuspectDoesNotRunUntilItsCommitIsStored(t *testing.T) {
 		k.underSuspicion(1)
 		k.FailCommits(true)
 		require.NoError(t, k.Resume("orders"))
-		elapse(10500 * ms)
+		holds := map[Hold]bool{}
+		for range 100 {
+			elapse(300 * ms)
+			holds[k.PartitionStatus("orders", 0).Held] = true
+		}
 		require.Len(t, h.All(), 3)
-		require.Equal(t, HoldCommitFailing, k.PartitionStatus("orders", 0).Held)
+		require.Equal(t, map[Hold]bool{HoldIsolating: true, HoldCommitFailing: true}, holds)
 		k.FailCommits(false)
-		elapse(10 * time.Second)
+		elapse(15 * time.Second)
 		require.Equal(t, int64(1), k.Marked("orders", 0))
 		require.Empty(t, k.Drops("orders", 0), "waiting for the commit used no attempt")
 	})
@@ -263,7 +367,7 @@ func TestTheGuardCommitsOnlyWhileItHasCause(t *testing.T) {
 	commitsFor := func(t *testing.T, values []string, prepare func(*fakeKafka)) int64 {
 		k := newKafka(t)
 		k.Append(messagesOf("orders", 0, values)...)
-		k.Append(messagesOf("orders", 1, numbered(30_000, 5))...)
+		k.Append(messagesOf("orders", 1, numbered(35_000, 5))...)
 		k.Start(NewTopic("orders", k.deadly))
 		prepare(k)
 		before := k.commits.Load()
@@ -275,7 +379,7 @@ func TestTheGuardCommitsOnlyWhileItHasCause(t *testing.T) {
 		prepare func(*fakeKafka)
 	}{
 		"with no death":        {nil, func(*fakeKafka) {}},
-		"11 s after one death": {nil, func(k *fakeKafka) { k.underSuspicion(1); elapse(11 * time.Second) }},
+		"20 s after one death": {nil, func(k *fakeKafka) { k.underSuspicion(1); elapse(20 * time.Second) }},
 		"6 s after it is found": {killerAmong(30_000, 5), func(k *fakeKafka) {
 			require.Equal(k.t, 5, k.supervise(6*time.Second))
 		}},

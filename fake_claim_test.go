@@ -2,6 +2,7 @@ package shunt
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -47,8 +48,9 @@ func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
 		Topic: c.topic, Partition: c.partition, Policy: policy.For(route, c.topic), Fetch: c.setFetching,
 		End: func() int64 { return k.look(c.topic, c.partition).end },
 	})
-	guard := crash.NewGuard(from.Crashes, log.end, crash.Options{
+	guard := crash.NewGuard(from, log.end, crash.Options{
 		Stage: route.Stage, Log: k.Router.log.With("topic", c.topic, "partition", c.partition),
+		Prefetch: route.Prefetch, Timeout: route.Timeout, Partition: fmt.Sprint(c.topic, "/", c.partition),
 		Commit: func(context.Context) error { return c.commit() },
 	})
 	c.engine.Start(from.Offset, from.Finished.All(), guard)

@@ -149,6 +149,10 @@ func (s *scenario) damageSections(metadata string) string {
 	list, sections, _ := strings.Cut(metadata, ";")
 	r := rand.New(rand.NewPCG(s.rand.Uint64(), 0)) // how often it is asked depends on the metadata
 	from := r.IntN(len(sections) + 1)
+	if before, _, ok := strings.Cut(sections, "finished="); ok && r.IntN(4) > 0 {
+		from = len(before+"finished=") + r.IntN(2)
+		return list + ";" + sections[:from] + oneOf(r, "W", "i", "g", "3") + sections[from+1:]
+	}
 	return list + ";" + sections[:from] + oneOf(r, "", "A", "_", ";", "zz") + sections[min(from+r.IntN(3), len(sections)):]
 }
 

@@ -100,3 +100,22 @@ func TestHopsArePlacedByTheirKey(t *testing.T) {
 		require.Len(t, used, 5)
 	})
 }
+
+func TestAnInterruptedReplayKeepsASuccessThatOvertookItsKey(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var handler HandlerFunc = fails
+		k := newKafka(t).Start(mode{ByKey, 4}.Topic("orders", func(ctx context.Context, msg *Message) error { return handler(ctx, msg) }, WithRetry()))
+		k.Produce("orders", "a:slow", "a:quick")
+		handler = when("slow", hangs)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		result, err := k.Replay(ctx, "orders", ReplayOptions{})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.Equal(t, 1, result.Succeeded)
+
+		handler = succeeds
+		result, err = k.Replay(t.Context(), "orders", ReplayOptions{})
+		require.NoError(t, err)
+		require.Equal(t, ReplayResult{Matched: 1, Succeeded: 1}, result)
+	})
+}

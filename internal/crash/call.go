@@ -3,54 +3,69 @@ package crash
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/shunt/shunt/internal/offsets"
 )
 
-// A Call is a handler call that a commit has announced. The zero Call needs no End.
+// aloneFor is how long a call may keep the stage to itself, unless its timeout is longer. It may be stuck.
+const aloneFor = 5 * time.Minute
+
+// A Call is a handler call that a commit has announced. A nil Call needs no End.
 type Call struct {
-	guard   *Guard
-	exposed offsets.Set
-	seat    *Seat // if the call has the stage to itself
+	guard    *Guard
+	ctx      context.Context
+	exposed  offsets.Set
+	overtime *time.Timer // set if the call was given the stage to itself
+	takeBack func()      // the announcement, once
 }
 
 // Begin waits until a call for the given offsets may be made from seat. Its error is ErrBlamed, or
 // says why the call has to be put off.
-func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (Call, error) {
+func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (*Call, error) {
 	var degree offsets.Suspicion
 	g.update(func(e *evidence) { degree, _ = e.against(at) })
-	call := Call{guard: g, exposed: at}
-	switch degree {
-	case offsets.Owned:
-		call.exposed = nil
-	case offsets.Near:
-	case offsets.Running, offsets.Alone:
-		if degree == offsets.Alone && time.Since(g.began) < calmFor {
-			return Call{}, ErrTooSoon
-		}
-		if call.seat = seat; !seat.clear(ctx, stageWait) {
-			return g.withoutStage(ctx, at)
-		}
-		g.Log.Info("running a message alone, as it may have crashed the process", "offset", at[0].From)
-	case offsets.Blamed:
+	switch {
+	case degree == offsets.Owned:
+		return nil, g.announce(ctx, at, nil)
+	case degree == offsets.Blamed:
 		g.Log.Error("message crashed the process; it is not run again", "offset", at[0].From)
-		return Call{}, ErrBlamed
+		return nil, ErrBlamed
+	case degree == offsets.Alone && time.Since(g.began) < calmFor:
+		return nil, ErrTooSoon
 	}
-	if err := g.announce(ctx, at, call.exposed); err != nil {
-		call.End(false)
-		return Call{}, fmt.Errorf("commit before a message that may crash the process: %w", err)
+
+	c, alone := &Call{guard: g, ctx: ctx, exposed: at}, degree >= offsets.Running
+	c.takeBack = sync.OnceFunc(func() { c.withdraw(alone) })
+	if alone {
+		if err := g.clearStage(ctx, at[0].From, seat); err != nil {
+			return nil, err
+		}
 	}
-	return call, nil
+	if err := g.announce(ctx, at, at); err != nil {
+		c.takeBack()
+		return nil, err
+	}
+	if alone {
+		c.overtime = time.AfterFunc(max(aloneFor, g.Timeout), func() {
+			g.Log.Warn("message that runs alone has not returned; others go on, and a crash does not count against it", "offset", at[0].From)
+			c.takeBack()
+		})
+	}
+	return c, nil
 }
 
-// withoutStage is Begin for a suspect that has waited in vain. A death in its call proves nothing, so nothing is announced.
-func (g *Guard) withoutStage(ctx context.Context, at offsets.Set) (Call, error) {
-	if ctx.Err() != nil {
-		return Call{}, ctx.Err()
+func (g *Guard) clearStage(ctx context.Context, offset int64, seat *Seat) error {
+	err := seat.clear(ctx, fmt.Sprintf("%s offset %d", g.Partition, offset))
+	if err == nil {
+		g.Log.Info("running a message alone, as it may have crashed the process", "offset", offset)
+	} else if ctx.Err() == nil {
+		g.crowdedLog.Do(func() {
+			g.Log.Warn("other handlers have not returned; a message that may have crashed the process waits for them", "offset", offset)
+		})
 	}
-	g.Log.Warn("other handlers do not return; running a message beside them that may have crashed the process", "offset", at[0].From)
-	return Call{guard: g, exposed: at}, nil
+	return err
 }
 
 // announce makes sure that the stored commit allows the offsets at to run, and names those that are exposed.
@@ -65,8 +80,7 @@ func (g *Guard) announce(ctx context.Context, at, exposed offsets.Set) error {
 		if last > e.leased {
 			e.leased = last + lease
 		}
-		if last > 0 && g.reachAt.IsZero() {
-			// The killer lay within a commit interval's work of the commit.
+		if last > g.windowEnd && g.reachAt.IsZero() {
 			g.reachAt = time.Now().Add(max(minReach, 3*g.CommitInterval))
 		}
 		leased, needed = e.leased, needed || last > g.granted
@@ -75,25 +89,51 @@ func (g *Guard) announce(ctx context.Context, at, exposed offsets.Set) error {
 		return nil
 	}
 	if err := g.commit(ctx, commitWait); err != nil {
-		return err
+		return fmt.Errorf("commit before a message that may crash the process: %w", err)
 	}
 	g.update(func(*evidence) { g.granted = max(g.granted, leased) })
 	return nil
 }
 
-// End ends the call. One that ran its course clears its records, and one that was cut short proves nothing.
-func (c Call) End(ranItsCourse bool) {
-	if len(c.exposed) == 0 {
+// A Result is how a call ended.
+type Result int
+
+// The results.
+const (
+	Succeeded Result = iota
+	Failed
+	CutShort // or never made, which proves nothing
+)
+
+// End ends the call.
+func (c *Call) End(result Result) {
+	if c == nil {
 		return
 	}
+	if c.overtime != nil {
+		c.overtime.Stop()
+	}
 	c.guard.update(func(e *evidence) {
-		if e.exposed = e.exposed.Minus(c.exposed); ranItsCourse {
+		switch result {
+		case Succeeded:
 			e.acquit(c.exposed)
+		case Failed:
+			e.failed(c.exposed)
+		case CutShort:
 		}
 	})
-	if c.seat != nil {
-		// Until the commit is taken back, another handler's crash would count against this record.
-		_ = c.guard.commit(context.Background(), commitWait)
-		c.seat.share()
+	c.takeBack()
+}
+
+func (c *Call) withdraw(alone bool) {
+	g := c.guard
+	g.update(func(e *evidence) { e.exposed = e.exposed.Minus(c.exposed) })
+	if !alone {
+		return
 	}
+	// Until the commit is taken back, another handler's crash would count against this record.
+	if g.commit(c.ctx, commitWait) != nil {
+		_ = g.commit(context.WithoutCancel(c.ctx), briefWait)
+	}
+	g.Stage.reopen()
 }

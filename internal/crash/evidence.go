@@ -9,17 +9,22 @@ import (
 // lease is how many offsets one commit allows to run, among records that are only suspected for their partition.
 const lease = 1024
 
+// failuresToAcquit is how many failed calls clear a record. One does not: it may kill once its dependency answers.
+const failuresToAcquit = 4
+
 // evidence is what is known against the records of one partition. It does no I/O and has no lock.
 type evidence struct {
 	suspects offsets.Crashes // no offset is under two degrees
 	inUse    bool            // any record may be running
 	leased   int64           // of those that are Owned, only the ones below this offset may be running
+	failures map[int64]int   // of calls that were announced, by offset
 	exposed  offsets.Set     // of those under more suspicion, only these
 }
 
 // newEvidence takes over what the last owner left, for a log that ends at end. It reports whether
 // the last death was the one that got a record blamed.
 func newEvidence(left offsets.Crashes, end int64) (e evidence, found bool) {
+	e.failures = map[int64]int{}
 	var higher offsets.Set
 	for degree := len(left) - 1; degree >= 0; degree-- {
 		e.suspects[degree] = left[degree].Below(end).Minus(higher)
@@ -59,7 +64,20 @@ func (e *evidence) ifDead() offsets.Crashes {
 	return dead
 }
 
-// acquit clears records whose call has returned. Those that are only Owned cost nothing more, and go when the commit passes them.
+// failed counts a call that returned an error.
+func (e *evidence) failed(at offsets.Set) {
+	var harmless offsets.Set
+	for _, r := range at {
+		for offset := r.From; offset < r.To; offset++ {
+			if e.failures[offset]++; e.failures[offset] >= failuresToAcquit {
+				harmless = harmless.Extend(offsets.Range{From: offset, To: offset + 1})
+			}
+		}
+	}
+	e.acquit(harmless)
+}
+
+// acquit clears records. Those that are only Owned cost nothing more, and go when the commit passes them.
 func (e *evidence) acquit(at offsets.Set) {
 	for degree := offsets.Near; degree < offsets.Blamed; degree++ {
 		e.suspects[degree] = e.suspects[degree].Minus(at)

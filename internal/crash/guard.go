@@ -12,7 +12,7 @@
 //	Alone      the same again, once the process has lived for a few seconds
 //	Blamed     it does not run
 //
-// A call that returns clears its records.
+// A call that succeeds clears its records, and so do a few that fail.
 package crash
 
 import (
@@ -22,22 +22,24 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 const (
-	// firstCommitWait is how long a partition's first records wait for the commit that says it is in use.
-	firstCommitWait = time.Second
+	// briefWait is how long a commit is tried that handlers can do without.
+	briefWait = 500 * time.Millisecond
 	// commitWait is how long a call waits for any other commit.
 	commitWait = 5 * time.Second
-	// stageWait is how long a suspect waits for the other handlers. One of them may be stuck, or waiting for a third.
-	stageWait = time.Minute
 	// calmFor is how long the process must have lived before a record runs alone for the second time. Kills from
 	// outside that come in quick succession, or at a fixed time after the start, then do not meet it twice.
 	calmFor = 3 * time.Second
 	// dismissAfter is how long other records stay under suspicion once one is blamed. A second killer will be among the next.
 	dismissAfter = 5 * time.Second
-	// minReach is the least time for which a partition looks for a killer after one death.
+	// minReach is the least time for which a partition looks for a killer after one death, once it is past
+	// the last owner's window. The killer lay within a commit interval's work of that.
 	minReach = 10 * time.Second
 )
 
@@ -54,26 +56,32 @@ type Options struct {
 	// Commit returns nil once Kafka has stored a commit for which Crashes was asked after the call.
 	Commit         func(context.Context) error
 	CommitInterval time.Duration
+	Prefetch       int
+	Timeout        time.Duration // of a handler
+	Partition      string
 	Log            *slog.Logger // names the partition
 }
 
 // A Guard watches the records of one claim. Its methods are safe for concurrent use.
 type Guard struct {
 	Options
-	began time.Time
-	armed sync.Once
+	began      time.Time
+	windowEnd  int64 // no record past it can have been running at the last owner's last commit
+	armed      sync.Once
+	crowdedLog rate.Sometimes
 
 	mu       sync.Mutex // is never held while another is taken
 	evidence evidence
 	granted  int64     // the lease that is known to be committed
-	reachAt  time.Time // when leases end; zero before the first
+	reachAt  time.Time // when leases end; zero until they are past windowEnd
 }
 
-// NewGuard returns a guard that goes on from what the last owner left, in a log that ends at end.
-func NewGuard(left offsets.Crashes, end int64, opts Options) *Guard {
-	g := &Guard{Options: opts, began: time.Now()}
+// NewGuard returns a guard that goes on from the last owner's commit, in a log that ends at end.
+func NewGuard(from offsets.Commit, end int64, opts Options) *Guard {
+	g := &Guard{Options: opts, began: time.Now(), crowdedLog: rate.Sometimes{Interval: time.Minute}}
+	g.windowEnd = from.Offset + min(int64(opts.Prefetch), end)
 	var found bool
-	if g.evidence, found = newEvidence(left, end); found {
+	if g.evidence, found = newEvidence(from.Crashes, end); found {
 		g.Stage.foundAt.Store(&g.began)
 	}
 	if near := g.evidence.suspects[offsets.Near].Union(g.evidence.suspects[offsets.Running]); len(near) > 0 && !found {
@@ -86,7 +94,7 @@ func NewGuard(left offsets.Crashes, end int64, opts Options) *Guard {
 func (g *Guard) Arm(ctx context.Context) {
 	g.armed.Do(func() {
 		g.update(func(e *evidence) { e.inUse = true })
-		_ = g.commit(ctx, firstCommitWait)
+		_ = g.commit(ctx, briefWait)
 	})
 }
 
@@ -141,8 +149,13 @@ func (g *Guard) update(fn func(*evidence)) {
 	fn(e)
 }
 
+// commit tries until it succeeds or wait is over.
 func (g *Guard) commit(ctx context.Context, wait time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	return g.Commit(ctx)
+	for try := 1; ; try++ {
+		if err := g.Commit(ctx); err == nil || !pace.Reconnect.Sleep(ctx, try) {
+			return err
+		}
+	}
 }

@@ -69,7 +69,7 @@ func (p *Partition) HoldCommit(cause error) {
 
 // holdLocked returns the most telling hold and the error behind it, given whether a queued record is due.
 func (p *Partition) holdLocked(due bool) (Hold, string) {
-	lane, backoff, now := p.route.Lane.State(), p.backoffs.telling(), p.alarm.now
+	lane, backoff, suspect, now := p.route.Lane.State(), p.backoffs.telling(), p.route.Stage.Suspect(), p.alarm.now
 	switch {
 	case p.calls.anyStuck(now):
 		return Stuck, ""
@@ -83,8 +83,8 @@ func (p *Partition) holdLocked(due bool) (Hold, string) {
 		return CommitFailing, p.outside.commitErr.Error()
 	case backoff.hold.outranks(Unavailable):
 		return backoff.hold, backoff.cause
-	case (p.calls.running > 0 || p.submitted) && p.route.Stage.Wanted():
-		return Isolating, ""
+	case (p.calls.running > 0 || p.submitted) && suspect != "":
+		return Isolating, "the message at " + suspect + " may have crashed the process, and is to run alone"
 	case lane.Unavailable:
 		return Unavailable, lane.Cause
 	case backoff.hold == Unavailable:

@@ -11,6 +11,8 @@ import (
 // announceAgainAfter is how long a batch waits if the guard has put it off.
 const announceAgainAfter = time.Second
 
+var errHeldMeanwhile = errors.New("the topic was held while the message waited to be run with care")
+
 // announce readies the attempt at a batch that may kill the process. If the handler is not to be
 // called, it reaches the verdicts and reports false.
 func (w *worker) announce() bool {
@@ -22,15 +24,17 @@ func (w *worker) announce() bool {
 	var err error
 	w.announced, err = p.inheritance.guard.Begin(p.ctx, at, &w.seat)
 	switch {
-	case err == nil:
-		w.watchTimeout()
+	case err == nil && w.goAhead():
 		return true
+	case err == nil:
+		w.announced.End(crash.CutShort)
+		w.putOff(BackingOff, errHeldMeanwhile)
 	case errors.Is(err, crash.ErrBlamed):
 		w.prepare()
 		fault, mark := p.inspect(&MarkedError{Err: err, Permanent: true, Crashed: true})
 		w.verdicts = append(w.verdicts, w.fail(w.batch[0], fault, mark))
 		w.span.EndProcess(string(Failed), fault)
-	case errors.Is(err, crash.ErrTooSoon):
+	case errors.Is(err, crash.ErrTooSoon), errors.Is(err, crash.ErrCrowded):
 		w.putOff(Isolating, err)
 	default:
 		w.putOff(CommitFailing, err)
@@ -45,8 +49,26 @@ func (w *worker) putOff(hold Hold, cause error) {
 	}
 }
 
-func (w *worker) watchTimeout() {
-	w.p.mu.Lock()
-	defer w.p.mu.Unlock()
+// goAhead reports whether the handler may still start after the wait for the guard, and if so starts its timeout.
+func (w *worker) goAhead() bool {
+	p := w.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.mayStartLocked() || p.route.Lane.Holds(w.probe) {
+		return false
+	}
 	w.watchTimeoutLocked()
+	return true
+}
+
+// endAnnounced tells the guard that the attempt has ended in err.
+func (w *worker) endAnnounced(err error) {
+	switch {
+	case err == nil:
+		w.announced.End(crash.Succeeded)
+	case w.p.ctx.Err() == nil:
+		w.announced.End(crash.Failed)
+	default:
+		w.announced.End(crash.CutShort)
+	}
 }

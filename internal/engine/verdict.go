@@ -29,7 +29,7 @@ func (w *worker) conclude(err error) {
 		r.Metrics.Attempted(w.ctx, time.Since(w.began), err != nil)
 	}
 	if w.watched {
-		w.announced.End(err == nil || w.p.ctx.Err() == nil)
+		w.endAnnounced(err)
 	}
 	if err != nil {
 		w.judge(err)

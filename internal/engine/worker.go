@@ -32,7 +32,7 @@ type worker struct {
 
 	// The attempt under way.
 	watched   bool // the batch may kill the process
-	announced crash.Call
+	announced *crash.Call
 	calling   bool
 	ctx       context.Context    // the handler's, less its timeout
 	cancel    context.CancelFunc // of the timeout
@@ -79,7 +79,7 @@ func (w *worker) next() bool {
 		p.applyLocked(w.batch, w.verdicts)
 		clear(w.verdicts)
 		w.verdicts = w.verdicts[:0]
-		over = w.last || p.route.Stage.Wanted() || p.route.Lane.Contended() && p.alarm.read()-w.arrived >= quantum
+		over = w.last || w.seat.Expired() || p.route.Lane.Contended() && p.alarm.read()-w.arrived >= quantum
 	}
 	if over || !w.beginLocked() {
 		p.progressedLocked()

@@ -99,7 +99,8 @@ func (ms *membership) handOver(c *claim) {
 	}
 	err := ms.commits.flush(ms.conn.ctx, c, term, awaited)
 	if err != nil {
-		ms.survived.Store(c.id, nil)
+		mark, _ := c.marks.pending()
+		ms.survivors.add(c.id, mark.Offset)
 	}
 	if err == nil || !workPending {
 		return

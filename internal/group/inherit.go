@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/IBM/sarama"
 
+	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/ledger"
 	"github.com/shunt/shunt/internal/offsets"
@@ -25,17 +27,17 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) error {
 		}
 	}
 	if stored.NeedsWitness() {
-		if err := r.verify(stored.Witness, logID, end); err == nil {
+		switch err := r.verify(stored.Witness, logID, end); {
+		case err == nil:
 			from = stored
-		} else if c.ctx.Err() == nil {
+		case !errors.Is(err, errOtherLog) && !errors.Is(err, cluster.ErrCorrupt) && !errors.Is(err, cluster.ErrLegacyFormat):
+			return err
+		default:
 			r.Log.Warn("cannot tell that the commit was written for this log; repeating what was finished beyond it",
 				"topic", c.id.Topic, "partition", c.id.ID, "error", err)
 		}
 	}
-	if err := c.ctx.Err(); err != nil {
-		return err // a claim that started now would commit less than it was left
-	}
-	if _, ok := r.survived.LoadAndDelete(c.id); ok {
+	if r.survivors.remove(c.id, from.Offset) {
 		from.Crashes = from.Crashes.Survived()
 	}
 	from.Witness.Log = logID
@@ -44,8 +46,9 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) error {
 	}
 
 	finished, route := from.Finished.All(), r.Routes[c.id.Topic]
-	guard := crash.NewGuard(from.Crashes, end, crash.Options{
+	guard := crash.NewGuard(from, end, crash.Options{
 		Stage: route.Stage, CommitInterval: r.Config.Consumer.Offsets.AutoCommit.Interval,
+		Prefetch: route.Prefetch, Timeout: route.Timeout, Partition: c.id.String(),
 		Commit: func(ctx context.Context) error { return r.commits.now(ctx, c) },
 		Log:    r.Log.With("topic", c.id.Topic, "partition", c.id.ID),
 	})
@@ -72,4 +75,29 @@ func (r *reader) verify(witness offsets.Witness, logID uint32, end int64) error 
 		return nil
 	})
 	return cmp.Or(err, verdict)
+}
+
+// survivors holds the partitions for which a member's last commit failed. What is stored for them reads
+// as a death, and the member knows better. The zero value is ready, and safe for concurrent use.
+type survivors struct {
+	mu      sync.Mutex
+	reached map[cluster.Partition]int64
+}
+
+func (s *survivors) add(p cluster.Partition, reached int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reached == nil {
+		s.reached = map[cluster.Partition]int64{}
+	}
+	s.reached[p] = reached
+}
+
+// remove reports whether p was among them, and no other member has taken its commit further.
+func (s *survivors) remove(p cluster.Partition, committed int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reached, ok := s.reached[p]
+	delete(s.reached, p)
+	return ok && committed <= reached
 }

@@ -54,8 +54,7 @@ type Member struct {
 	commits *committer
 	loader  *chore[map[cluster.Partition]offsets.Commit]
 
-	// survived has the partitions whose last commit failed. What is stored for them reads as a death.
-	survived sync.Map
+	survivors survivors
 
 	// Set by Run, before any claim.
 	ctx     context.Context // ends when the member is to leave

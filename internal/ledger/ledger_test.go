@@ -28,7 +28,7 @@ func (p *partition) Ahead() engine.Ahead { return p.ahead }
 
 func start(from offsets.Commit) (*ledger.Ledger, *partition, *crash.Guard) {
 	p := &partition{progress: engine.Progress{Next: from.Offset}, ahead: engine.Ahead{Last: offsets.Witness{Offset: -1}}}
-	guard := crash.NewGuard(from.Crashes, 1000, crash.Options{
+	guard := crash.NewGuard(from, 1000, crash.Options{
 		Stage: crash.NewStage(), Log: slog.New(slog.DiscardHandler), Commit: func(context.Context) error { return nil },
 	})
 	return ledger.New(from, p, guard), p, guard
