@@ -320,13 +320,17 @@ func (m *model) marked(at place, commit offsets.Commit) {
 	m.expectFinished(at, commit.Finished)
 }
 
+func (m *model) isOrdered(rec *Message) bool {
+	ordering := m.plans[rec.Topic].ordering
+	return ordering == ByPartition || ordering == ByKey && rec.Key != nil
+}
+
 // expectFinished checks what a mark says of the records beyond it, and remembers that.
 func (m *model) expectFinished(at place, finished offsets.Finished) {
 	m.finished[at] = finished.All()
 	unfinished := map[string]int64{} // by key
 	for _, rec := range m.unmarked(at, m.finished[at].End()) {
-		ordering := m.plans[at.topic].ordering
-		ordered := ordering == ByPartition || ordering == ByKey && rec.Key != nil
+		ordered := m.isOrdered(rec)
 		if !m.finished[at].Has(rec.Offset) {
 			if ordered {
 				unfinished[string(rec.Key)] = rec.Offset
@@ -349,8 +353,10 @@ func (m *model) expectRemembered(at place) {
 	unfinished := map[string]bool{}
 	for _, rec := range m.unmarked(at, math.MaxInt64) {
 		if d := m.claims[at][rec.Offset]; !m.finished[at].Has(rec.Offset) {
-			m.expect(d == nil || d.state != isHandled || unfinished[string(rec.Key)], rec, "was handled, and will be again")
-			unfinished[string(rec.Key)] = m.plans[at.topic].ordering == ByPartition || m.plans[at.topic].ordering == ByKey && rec.Key != nil
+			m.expect(d == nil || d.state != isHandled || m.isOrdered(rec) && unfinished[string(rec.Key)], rec, "was handled, and will be again")
+			if m.isOrdered(rec) {
+				unfinished[string(rec.Key)] = true
+			}
 		}
 	}
 }

@@ -188,8 +188,8 @@ func TestWithLittleRoomTheLowestFinishedWorkIsKept(t *testing.T) {
 	require.Equal(t, numbers(number([]byte(repeated[0])), n, 2), repeated)
 }
 
+// This test and the next do not run in parallel: beside others, so many partitions are more than two cores can serve in time.
 func TestOnePartitionOfAThousandGetsTheRoomThatItsDropsNeed(t *testing.T) {
-	t.Parallel()
 	const n, drops = 30_000, 503
 	f := setup(t)
 	orders := f.mainTopic("orders", 1000)
@@ -199,19 +199,20 @@ func TestOnePartitionOfAThousandGetsTheRoomThatItsDropsNeed(t *testing.T) {
 	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n)[:drops] {
 		bad[strconv.Itoa(i)] = true
 	}
+	cfg := eager(f.config()) // sarama's sticky strategies are slow to plan for so many
+	cfg.Consumer.Offsets.AutoCommit.Interval = time.Second
 	m := f.start(dropping(orders, func(_ context.Context, msg *shunt.Message) error {
 		if bad[string(msg.Value)] {
 			return errBoom
 		}
 		return nil
-	}), quiet)
+	}), quiet, shunt.WithSaramaConfig(cfg))
 	f.WaitCommitted(f.group, orders, 0, n)
 	m.stop()
 	require.Equal(t, shunt.ReplayResult{Matched: drops, Succeeded: drops}, f.replay(dropping(orders, succeed), shunt.ReplayOptions{}))
 }
 
 func TestFullListsOnManyPartitionsAreCommittedWhole(t *testing.T) {
-	t.Parallel()
 	const partitions = 400 // their lists are more than a broker stores for one request
 	f := setup(t)
 	orders := f.mainTopic("orders", partitions)
