@@ -89,7 +89,8 @@ func (s *surveyor) round(ctx context.Context) {
 // look brings the hold on a claim's fetch up to date, and reports whether records have arrived since the last round.
 func (s *surveyor) look(c *claim, e *surveyEntry) (moved bool) {
 	position, _ := c.engine.Position()
-	moved, e.position = position != e.position && e.position >= 0, position
+	moved = position != e.position && (e.position >= 0 || c.engine.Received())
+	e.position = position
 	ok, cause := c.stream.health(moved)
 	if e.quiet++; ok {
 		e.quiet = 0
