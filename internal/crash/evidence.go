@@ -2,6 +2,7 @@ package crash
 
 import (
 	"math"
+	"slices"
 
 	"github.com/shunt/shunt/internal/offsets"
 )
@@ -36,7 +37,7 @@ func newEvidence(left offsets.Crashes, end int64) (e evidence, found bool) {
 // against returns the highest suspicion on any of the offsets, and false if there is none.
 func (e *evidence) against(at offsets.Set) (offsets.Suspicion, bool) {
 	for degree := len(e.suspects) - 1; degree >= 0; degree-- {
-		if len(e.suspects[degree]) > 0 && len(at.Intersect(e.suspects[degree])) > 0 {
+		if slices.ContainsFunc(at, e.suspects[degree].Overlaps) {
 			return offsets.Suspicion(degree), true
 		}
 	}

@@ -40,9 +40,12 @@ func (s Set) End() int64 {
 }
 
 // Has reports whether offset is in s.
-func (s Set) Has(offset int64) bool {
-	i := sort.Search(len(s), func(i int) bool { return s[i].To > offset })
-	return i < len(s) && s[i].From <= offset
+func (s Set) Has(offset int64) bool { return s.Overlaps(Range{offset, offset + 1}) }
+
+// Overlaps reports whether any offset of r is in s.
+func (s Set) Overlaps(r Range) bool {
+	i := sort.Search(len(s), func(i int) bool { return s[i].To > r.From })
+	return i < len(s) && s[i].From < r.To
 }
 
 // Intersect returns the offsets that are in both s and t.
