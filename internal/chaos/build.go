@@ -24,7 +24,7 @@ type mutant struct {
 var mutants = map[string]*mutant{
 	"mark-early": {
 		flaw: "marks what it has fetched, settled or not",
-		file: "internal/engine/partition.go",
+		file: "internal/engine/progress.go",
 		old:  "progress.Next = first.offset",
 		new:  "progress.Next = p.intake.next",
 	},
