@@ -53,7 +53,8 @@ func TestASuccessIsNotFinishedBeforeItsKeysEarlierRecords(t *testing.T) {
 				}
 				elapse(time.Second)
 				k.Rebalance()
-				require.Equal(t, []string{"a:1", "b:1", "a:2", "b:2", "a:1", "a:2"}, h.Values(), "the key ends on its newest value")
+				again := map[Ordering][]string{ByKey: {"a:1", "a:2"}, ByPartition: {"a:1", "a:2", "b:2"}}
+				require.Equal(t, again[ordering], h.Values()[4:], "each order ends on its newest value")
 			})
 		})
 	}

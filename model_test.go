@@ -353,6 +353,9 @@ func (m *model) expectRemembered(at place) {
 	unfinished := map[string]bool{}
 	for _, rec := range m.unmarked(at, math.MaxInt64) {
 		if d := m.claims[at][rec.Offset]; !m.finished[at].Has(rec.Offset) {
+			if m.plans[at.topic].ordering == ByPartition && unfinished[string(rec.Key)] {
+				return // it may be repeated, and then so is the rest
+			}
 			m.expect(d == nil || d.state != isHandled || m.isOrdered(rec) && unfinished[string(rec.Key)], rec, "was handled, and will be again")
 			if m.isOrdered(rec) {
 				unfinished[string(rec.Key)] = true

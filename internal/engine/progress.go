@@ -22,8 +22,8 @@ func (p *Partition) Progress() Progress {
 // Ahead is what has settled beyond the oldest record that has not. Its sets must not be changed.
 type Ahead struct {
 	offsets.Finished
-	// OutOfTurn holds the successes that are not finished, as an earlier record of their key is not.
-	// If that one runs again they must too, or the key would end on its older value.
+	// OutOfTurn holds the successes that are not finished, as an earlier record in their order is not.
+	// If that one runs again they must too, or an older value would be the last.
 	OutOfTurn offsets.Set
 	Last      offsets.Witness // of the last record received; its Offset is -1 if there is none
 }

@@ -115,7 +115,7 @@ func (w *window) ahead() Ahead {
 	}
 	var a Ahead
 	unsettled := map[uint64]bool{} // by key
-	after, left := int64(0), w.settled
+	after, left, repeating := int64(0), w.settled, false
 	for e := range w.all() {
 		if left == 0 {
 			break
@@ -124,9 +124,13 @@ func (w *window) ahead() Ahead {
 		switch key := w.keyOf(e); {
 		case e.state < settled:
 			unsettled[key] = key != 0
-		case unsettled[key] && e.state == dropped:
-		case unsettled[key]:
-			a.OutOfTurn = a.OutOfTurn.Extend(own)
+		case unsettled[key] || repeating:
+			// Under ByPartition an unsettled record has left the order by failing. This one has not,
+			// so all that follows it is to follow it again.
+			repeating = w.ordering == ByPartition
+			if e.state == settled {
+				a.OutOfTurn = a.OutOfTurn.Extend(own)
+			}
 		case e.state == dropped:
 			a.Dropped = a.Dropped.Extend(own)
 		default: // with the gap before it, so that compaction and transactions do not break a run

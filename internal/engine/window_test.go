@@ -49,17 +49,18 @@ func TestAReusedEntryKeepsNothingOfItsLastRecord(t *testing.T) {
 func TestAWindowFinishesARecordOnlyAfterItsKeysEarlierOnes(t *testing.T) {
 	t.Parallel()
 	w, e := &window{ordering: ByPartition}, map[int64]*entry{}
-	for i, key := range "ababac" {
+	for i, key := range "abbacb" {
 		offset := int64(10 * i)
 		e[offset] = w.push(queued{rec: &sarama.ConsumerMessage{Offset: offset, Key: []byte{byte(key)}}}, false)
 	}
 	w.publish(e[0], 0)
 	w.settle(e[10], false)
-	w.settle(e[20], false)
-	w.settle(e[30], true)
+	w.settle(e[20], true)
+	w.settle(e[30], false)
 	w.settle(e[40], true)
-	finished := offsets.Finished{Handled: offsets.Span(1, 11), Dropped: offsets.Span(30, 31)}
-	require.Equal(t, Ahead{Finished: finished, OutOfTurn: offsets.Span(20, 21)}, w.ahead())
+	w.settle(e[50], false)
+	finished := offsets.Finished{Handled: offsets.Span(1, 11), Dropped: offsets.Span(20, 21)}
+	require.Equal(t, Ahead{Finished: finished, OutOfTurn: offsets.Set{{From: 30, To: 31}, {From: 50, To: 51}}}, w.ahead())
 
 	w.settle(e[0], false)
 	require.Zero(t, w.ahead())

@@ -185,6 +185,9 @@ func TestCheckFindsExactlyTheBrokenPromise(t *testing.T) {
 		}, ""},
 		{"repeat within an ownership", serial, "ab", func(s *story) { s.succeed(0, 1, 0, 1) }, OrderHeld},
 		{"new ownership goes back", serial, "ab", func(s *story) { s.succeed(0, 1); s.ownership++; s.succeed(0, 1) }, ""},
+		{"new ownership skips finished work", serial, "abc", func(s *story) { s.backForAFailure(1); s.succeed(0, 2) }, ""},
+		{"new ownership skips its key's later record", serial, "aac", func(s *story) { s.backForAFailure(1); s.succeed(0, 2) }, OrderHeld},
+		{"new ownership skips behind a repeat", serial, "aabc", func(s *story) { s.backForAFailure(1, 2); s.succeed(0, 1, 3) }, OrderHeld},
 		{"new process goes on", serial, "ab", func(s *story) { s.succeed(0); s.process = "second"; s.succeed(1) }, ""},
 		{"new ownership starts ahead", serial, "ab", func(s *story) { s.succeed(1); s.ownership++; s.succeed(0) }, OrderHeld},
 		{"batch retries its failure", batched, "aaa", func(s *story) {
@@ -250,4 +253,11 @@ func TestRecoveryWaitsForARecordFromAfterTheFault(t *testing.T) {
 
 	require.Equal(t, []time.Duration{7 * time.Second}, r.Recoveries)
 	require.Equal(t, 7*time.Second, r.LongestStall)
+}
+
+// backForAFailure has offset 0 fail and the others succeed, and ends the ownership before the hop is stored.
+func (s *story) backForAFailure(succeeded ...int64) {
+	s.handle(0, journal.Failed, journal.Failed)
+	s.succeed(succeeded...)
+	s.ownership++
 }

@@ -45,14 +45,17 @@ type ownership struct {
 // A lane is the records of a feed that must be handled one after another, as far
 // as one ownership has come with them: a key's, or the whole partition's.
 type lane struct {
-	newest   int64         // the highest offset that was started
-	last     *journal.Call // the latest call
-	failures map[int64]int // by offset, of the records that still await an inline retry
+	newest   int64           // the highest offset that was started
+	last     *journal.Call   // the latest call
+	keys     map[string]bool // that it has run
+	repeats  bool            // it has run a record again that has only ever succeeded
+	failures map[int64]int   // by offset, of the records that still await an inline retry
 }
 
 // checkOrder follows each lane through each ownership. There, a lane's calls do
 // not overlap, skip no record, repeat none but for an inline retry, and do not
 // pass one that awaits such a retry. A new ownership may go back, but not ahead.
+// Where it has gone back for a record that failed, it may skip what other keys have finished since.
 func (c *checker) checkOrder() {
 	for f, calls := range c.feeds() {
 		if route := plan.Routes[f.route]; route.Order != plan.Unordered {
@@ -63,7 +66,7 @@ func (c *checker) checkOrder() {
 
 func (c *checker) checkFeed(f feed, route plan.Route, calls []namedCall) {
 	previous := predecessors(c.Logs[f.Partition], route.Order)
-	started := make([]bool, len(previous))
+	started, failed := make([]bool, len(previous)), make([]bool, len(previous))
 	ownerships := map[ownership]map[string]*lane{}
 	for _, call := range calls {
 		o := ownership{call.process, call.Ownership}
@@ -78,14 +81,18 @@ func (c *checker) checkFeed(f feed, route plan.Route, calls []namedCall) {
 			before, key := previous[msg.Offset], laneKey(msg.ID, route.Order)
 			l := ownerships[o][key]
 			if l == nil {
-				l = &lane{newest: before}
+				l = &lane{newest: before, keys: map[string]bool{}}
 				ownerships[o][key] = l
+			}
+			for before > l.newest && started[before] && !l.repeats && !l.keys[c.Logs[f.Partition][before].ID.Key()] {
+				before = previous[before]
 			}
 			if fault := l.fault(call.Call, msg.Offset, before, before < 0 || started[before]); fault != "" {
 				c.breach(OrderHeld, "%s of %s: %s@%d %s", call.process, route.Group, f.Partition, msg.Offset, fault)
 			}
 			l.advance(call.Call, msg)
-			started[msg.Offset] = true
+			l.keys[msg.ID.Key()], l.repeats = true, l.repeats || started[msg.Offset] && !failed[msg.Offset]
+			started[msg.Offset], failed[msg.Offset] = true, failed[msg.Offset] || msg.Result != journal.Succeeded
 		}
 	}
 	c.Ownerships += len(ownerships)
