@@ -44,6 +44,7 @@ func TestARecordThatKillsTheProcessIsGivenUpOnWithinFiveRestarts(t *testing.T) {
 	inEachMode(t, func(t *testing.T, m mode) {
 		for _, at := range []int{0, 5, 1100} {
 			k := newKafka(t)
+			k.CommitTime = time.Duration(at%7) * 5 * ms
 			h := spyOn(k.deadly)
 			k.Append(messagesOf("orders", 0, killerAmong(1200, at))...)
 			k.Append(messagesOf("orders", 1, numbered(1200, 5))...)
@@ -360,6 +361,23 @@ func TestASuspectDoesNotRunUntilItsCommitIsStored(t *testing.T) {
 		elapse(15 * time.Second)
 		require.Equal(t, int64(1), k.Marked("orders", 0))
 		require.Empty(t, k.Drops("orders", 0), "waiting for the commit used no attempt")
+	})
+}
+
+func TestQuickCallsDoNotEachWaitForACommitAfterTwoKills(t *testing.T) {
+	inEachMode(t, func(t *testing.T, m mode) {
+		k := newKafka(t)
+		k.CommitTime = 25 * ms
+		k.Start(m.Topic("orders", k.deadly))
+		k.Produce("orders", numbered(2000, 5)...)
+		for range 2 {
+			elapse(60 * ms)
+			k.Die()
+			k.Revive()
+		}
+		require.NotEmpty(t, k.Log.Lines("looking for a message"))
+		elapse(5 * time.Second)
+		require.Equal(t, int64(2000), k.Marked("orders", 0))
 	})
 }
 

@@ -51,7 +51,10 @@ func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
 	guard := crash.NewGuard(from, log.end, crash.Options{
 		Stage: route.Stage, Log: k.Router.log.With("topic", c.topic, "partition", c.partition),
 		Prefetch: route.Prefetch, Timeout: route.Timeout, Partition: fmt.Sprint(c.topic, "/", c.partition),
-		Commit: func(context.Context) error { return c.commit() },
+		Commit: func(context.Context) error {
+			time.Sleep(k.CommitTime)
+			return c.commit()
+		},
 	})
 	c.engine.Start(from.Offset, from.Finished.All(), guard)
 	c.ledger = ledger.New(from, c.engine, guard)

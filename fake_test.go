@@ -39,6 +39,8 @@ type fakeKafka struct {
 	Log *logBook
 	// OnMark, if set before Start, sees each mark as it is read back.
 	OnMark func(at place, mark offsets.Commit)
+	// CommitTime, if set before Start, is how long the guard waits for a commit.
+	CommitTime time.Duration
 
 	t           *testing.T
 	x           *run

@@ -28,7 +28,7 @@ func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (*Call, e
 	g.update(func(e *evidence) { degree, _ = e.against(at) })
 	switch {
 	case degree == offsets.Owned:
-		return nil, g.announce(ctx, at, nil)
+		return nil, g.announce(ctx, at, degree)
 	case degree == offsets.Blamed:
 		g.Log.Error("message crashed the process; it is not run again", "offset", at[0].From)
 		return nil, ErrBlamed
@@ -43,7 +43,7 @@ func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (*Call, e
 			return nil, err
 		}
 	}
-	if err := g.announce(ctx, at, at); err != nil {
+	if err := g.announce(ctx, at, degree); err != nil {
 		c.takeBack()
 		return nil, err
 	}
@@ -68,13 +68,17 @@ func (g *Guard) clearStage(ctx context.Context, offset int64, seat *Seat) error 
 	return err
 }
 
-// announce makes sure that the stored commit allows the offsets at to run, and names those that are exposed.
-func (g *Guard) announce(ctx context.Context, at, exposed offsets.Set) error {
+// announce makes sure that the stored commit allows the offsets at to run, given the highest suspicion among them.
+func (g *Guard) announce(ctx context.Context, at offsets.Set, degree offsets.Suspicion) error {
 	var leased int64
-	needed := len(exposed) > 0
+	var lookahead int
+	needed := degree > offsets.Near
 	g.update(func(e *evidence) {
-		if needed {
-			e.exposed = e.exposed.Union(exposed)
+		if degree >= offsets.Near {
+			e.exposed = e.exposed.Union(at)
+		}
+		if degree == offsets.Near {
+			needed = !e.next.cover(at)
 		}
 		last := at.Intersect(e.suspects[offsets.Owned]).End()
 		if last > e.leased {
@@ -83,15 +87,19 @@ func (g *Guard) announce(ctx context.Context, at, exposed offsets.Set) error {
 		if last > g.windowEnd && g.reachAt.IsZero() {
 			g.reachAt = time.Now().Add(max(minReach, 3*g.CommitInterval))
 		}
-		leased, needed = e.leased, needed || last > g.granted
+		leased, lookahead, needed = e.leased, e.next.number, needed || last > g.granted
 	})
 	if !needed {
 		return nil
 	}
+	began := time.Now()
 	if err := g.commit(ctx, commitWait); err != nil {
 		return fmt.Errorf("commit before a message that may crash the process: %w", err)
 	}
-	g.update(func(*evidence) { g.granted = max(g.granted, leased) })
+	g.update(func(e *evidence) {
+		g.granted = max(g.granted, leased)
+		e.next.committed(lookahead, began)
+	})
 	return nil
 }
 

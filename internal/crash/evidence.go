@@ -18,8 +18,9 @@ type evidence struct {
 	suspects offsets.Crashes // no offset is under two degrees
 	inUse    bool            // any record may be running
 	leased   int64           // of those that are Owned, only the ones below this offset may be running
-	failures map[int64]int   // of calls that were announced, by offset
 	exposed  offsets.Set     // of those under more suspicion, only these
+	next     lookahead       // and of those that are Near, these too
+	failures map[int64]int   // of calls that were announced, by offset
 }
 
 // newEvidence takes over what the last owner left, for a log that ends at end. It reports whether
@@ -59,6 +60,7 @@ func (e *evidence) ifDead() offsets.Crashes {
 		dead[degree+1] = dead[degree+1].Union(e.exposed.Intersect(e.suspects[degree]))
 	}
 	dead[offsets.Near] = dead[offsets.Near].Union(e.suspects[offsets.Owned].Below(e.leased))
+	dead[offsets.Running] = dead[offsets.Running].Union(e.next.offsets.Intersect(e.suspects[offsets.Near]))
 	if e.inUse {
 		dead[offsets.Owned] = offsets.Span(0, math.MaxInt64)
 	}

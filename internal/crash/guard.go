@@ -7,7 +7,7 @@
 //	suspicion  before such a record runs, the commit says
 //	none       that the partition is in use, once
 //	Owned      which thousand or so offsets may run
-//	Near       that this record runs
+//	Near       that this record runs, and if calls are quick then the next few
 //	Running    that it runs, in a batch of one and with no other handler in the process
 //	Alone      the same again, once the process has lived for a few seconds
 //	Blamed     it does not run

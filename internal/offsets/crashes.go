@@ -12,7 +12,7 @@ type Suspicion uint8
 const (
 	Owned   Suspicion = iota // its partition was in use
 	Near                     // it was among the next thousand or so
-	Running                  // it was in a handler, perhaps beside others
+	Running                  // it was in a handler or about to be, perhaps beside others
 	Alone                    // it was in the only handler that was running
 	Blamed                   // it was so for the second time running
 )
