@@ -71,7 +71,7 @@ func (g *Guard) clearStage(ctx context.Context, offset int64, seat *Seat) error 
 // announce makes sure that the stored commit allows the offsets at to run, given the highest suspicion among them.
 func (g *Guard) announce(ctx context.Context, at offsets.Set, degree offsets.Suspicion) error {
 	var leased int64
-	var lookahead int
+	var number int // of the lookahead
 	needed := degree > offsets.Near
 	g.update(func(e *evidence) {
 		if degree >= offsets.Near {
@@ -87,7 +87,7 @@ func (g *Guard) announce(ctx context.Context, at offsets.Set, degree offsets.Sus
 		if last > g.windowEnd && g.reachAt.IsZero() {
 			g.reachAt = time.Now().Add(max(minReach, 3*g.CommitInterval))
 		}
-		leased, lookahead, needed = e.leased, e.next.number, needed || last > g.granted
+		leased, number, needed = e.leased, e.next.number, needed || last > g.granted
 	})
 	if !needed {
 		return nil
@@ -98,7 +98,7 @@ func (g *Guard) announce(ctx context.Context, at offsets.Set, degree offsets.Sus
 	}
 	g.update(func(e *evidence) {
 		g.granted = max(g.granted, leased)
-		e.next.committed(lookahead, began)
+		e.next.committed(number, began)
 	})
 	return nil
 }

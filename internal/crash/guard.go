@@ -122,14 +122,13 @@ func (g *Guard) Screen(offset int64) (care Care, until int64) {
 	return care, until
 }
 
-// Crashes returns what a commit is to say of the offsets from next on: if it is the last one what is known,
-// and otherwise what would be if the process died.
-func (g *Guard) Crashes(next int64, last bool) (crashes offsets.Crashes) {
-	passed := offsets.Span(0, next)
+// Crashes forgets the offsets below passed, and returns what a commit is to say: if it is the last one what
+// is known, and otherwise what would be if the process died. The caller leaves out what lies below its offset.
+func (g *Guard) Crashes(passed int64, last bool) (crashes offsets.Crashes) {
 	g.update(func(e *evidence) {
-		e.suspects = e.suspects.Minus(passed)
+		e.suspects = e.suspects.Minus(offsets.Span(0, passed))
 		if crashes = e.suspects; !last {
-			crashes = e.ifDead().Minus(passed)
+			crashes = e.ifDead()
 		}
 	})
 	return crashes

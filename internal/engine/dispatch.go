@@ -22,6 +22,11 @@ func (p *Partition) mayStartLocked() bool {
 	return p.phase == live && p.outside.commitErr == nil || p.phase == draining
 }
 
+// heldLocked reports whether p or its lane forbids a worker to call the handler now.
+func (p *Partition) heldLocked(probe bool) bool {
+	return !p.mayStartLocked() || p.route.Lane.Holds(probe)
+}
+
 // formLocked fills the next batch from the records that are due, and reports whether it should go now.
 func (p *Partition) formLocked() bool {
 	s := &p.scheduler
@@ -64,7 +69,7 @@ func (p *Partition) windowFullLocked() bool {
 // takeLocked returns the batch to run now, in the memory of spent. It is empty if none may run.
 func (p *Partition) takeLocked(spent []*entry, probe bool) []*entry {
 	s := &p.scheduler
-	if !p.mayStartLocked() || p.route.Lane.Holds(probe) {
+	if p.heldLocked(probe) {
 		return spent[:0]
 	}
 	// Retries are older and go first, but a probe prefers a message that has not been tried,

@@ -15,9 +15,6 @@ type inheritance struct {
 }
 
 func newInheritance(finished offsets.Set, guard *crash.Guard) inheritance {
-	if guard == nil {
-		return inheritance{finished: finished, until: finished.End()}
-	}
 	return inheritance{finished: finished, guard: guard, until: math.MaxInt64}
 }
 
@@ -30,9 +27,13 @@ func (h *inheritance) look(offset int64) (finished bool, care crash.Care) {
 }
 
 func (h *inheritance) lookUp(offset int64) (finished bool, care crash.Care) {
-	if finished = h.finished.Has(offset); !finished && h.guard != nil {
-		care, h.until = h.guard.Screen(offset)
-		h.until = max(h.until, h.finished.End())
+	if h.finished.Has(offset) {
+		return true, crash.None
 	}
-	return finished, care
+	var suspectsEnd int64
+	if h.guard != nil {
+		care, suspectsEnd = h.guard.Screen(offset)
+	}
+	h.until = max(suspectsEnd, h.finished.End())
+	return false, care
 }

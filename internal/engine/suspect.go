@@ -54,7 +54,7 @@ func (w *worker) goAhead() bool {
 	p := w.p
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.mayStartLocked() || p.route.Lane.Holds(w.probe) {
+	if p.heldLocked(w.probe) {
 		return false
 	}
 	w.watchTimeoutLocked()

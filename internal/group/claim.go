@@ -93,14 +93,13 @@ func (m *Member) reportRecreated(c *claim) {
 // handOver commits the last mark of a claim that has stopped.
 func (ms *membership) handOver(c *claim) {
 	term, awaited := ms.commitTerm(), ms.Awaited
-	workPending := c.marks.release()
+	reached, workPending := c.marks.release()
 	if !workPending { // all that is at stake is a little care on the next owner's part
 		term, awaited = min(term, commitPatience), func() bool { return false }
 	}
 	err := ms.commits.flush(ms.conn.ctx, c, term, awaited)
 	if err != nil {
-		mark, _ := c.marks.pending()
-		ms.survivors.add(c.id, mark.Offset)
+		ms.survivors.add(c.id, reached)
 	}
 	if err == nil || !workPending {
 		return

@@ -62,23 +62,28 @@ func (k *marks) pending() (mark offsets.Commit, ok bool) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	mark = k.ledger.Commit()
-	if k.pinned != nil {
-		mark = *k.pinned
-	}
+	mark = k.latestLocked()
 	return mark, k.err != nil || !mark.Equal(k.committed) // a commit that failed may have been stored all the same
 }
 
-// release makes the marks from now on those of a partition that has stopped. It reports
-// whether they tell of work that is not committed yet.
-func (k *marks) release() (workPending bool) {
-	if _, l := k.drops(); l != nil {
-		l.Release()
+func (k *marks) latestLocked() offsets.Commit {
+	if k.pinned != nil {
+		return *k.pinned
 	}
-	mark, ok := k.pending()
+	return k.ledger.Commit()
+}
+
+// release makes the marks from now on those of a partition that has stopped. It returns the
+// offset of the last one, and whether that tells of work that is not committed yet.
+func (k *marks) release() (reached int64, workPending bool) {
+	if !k.valid() {
+		return 0, false
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return ok && !mark.SameWork(k.committed)
+	k.ledger.Release()
+	mark := k.latestLocked()
+	return mark.Offset, !mark.SameWork(k.committed)
 }
 
 // tried records the result of committing mark.

@@ -106,9 +106,23 @@ func (f *fixture) leaveFinishedWork(topic string, n int) brokertest.Commit {
 	return commit
 }
 
+// A logChange changes a topic or its commit, and returns the topic to read afterwards.
+type logChange func(f *fixture, topic string, commit brokertest.Commit, records []*kgo.Record) (readFrom string)
+
+// withWitness has the commit remember another record, as a test cannot cut a log.
+func withWitness(change func(*offsets.Witness)) logChange {
+	return func(f *fixture, topic string, commit brokertest.Commit, _ []*kgo.Record) string {
+		stored, err := offsets.Decode(commit.Offset, commit.Metadata)
+		require.NoError(f.t, err)
+		change(&stored.Witness)
+		f.Commit(f.group, topic, 0, brokertest.Commit{Metadata: stored.Metadata(offsets.MaxMetadata)})
+		return topic
+	}
+}
+
 func TestFinishedWorkCountsOnlyAtItsOffsetAndInItsLog(t *testing.T) {
 	t.Parallel()
-	each(t, map[string]func(f *fixture, topic string, commit brokertest.Commit, records []*kgo.Record) (readFrom string){
+	each(t, map[string]logChange{
 		"a moved offset": func(f *fixture, topic string, commit brokertest.Commit, _ []*kgo.Record) string {
 			f.Commit(f.group, topic, 0, brokertest.Commit{Offset: 1, Metadata: commit.Metadata})
 			return topic
@@ -121,22 +135,9 @@ func TestFinishedWorkCountsOnlyAtItsOffsetAndInItsLog(t *testing.T) {
 			f.Commit(f.group, other, 0, commit)
 			return other
 		},
-		"other records at the same offsets": func(f *fixture, topic string, commit brokertest.Commit, _ []*kgo.Record) string {
-			// A test cannot cut a log, so the commit is made to remember another record.
-			stored, err := offsets.Decode(commit.Offset, commit.Metadata)
-			require.NoError(f.t, err)
-			stored.Witness.Record++
-			f.Commit(f.group, topic, 0, brokertest.Commit{Metadata: stored.Metadata(offsets.MaxMetadata)})
-			return topic
-		},
-		"a log that has grown shorter": func(f *fixture, topic string, commit brokertest.Commit, _ []*kgo.Record) string {
-			stored, err := offsets.Decode(commit.Offset, commit.Metadata)
-			require.NoError(f.t, err)
-			stored.Witness.Offset++
-			f.Commit(f.group, topic, 0, brokertest.Commit{Metadata: stored.Metadata(offsets.MaxMetadata)})
-			return topic
-		},
-	}, func(t *testing.T, change func(*fixture, string, brokertest.Commit, []*kgo.Record) string) {
+		"other records at the same offsets": withWitness(func(w *offsets.Witness) { w.Record++ }),
+		"a log that has grown shorter":      withWitness(func(w *offsets.Witness) { w.Offset++ }),
+	}, func(t *testing.T, change logChange) {
 		f := setup(t)
 		orders := f.mainTopic("orders", 1)
 		records := numbered(orders, 1, 0, 10)
