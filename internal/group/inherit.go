@@ -37,6 +37,9 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) error {
 				"topic", c.id.Topic, "partition", c.id.ID, "error", err)
 		}
 	}
+	if err := c.ctx.Err(); err != nil {
+		return err // the requests can outlast the claim, and what follows is for the partition's next one
+	}
 	if r.survivors.remove(c.id, from.Offset) {
 		from.Crashes = from.Crashes.Survived()
 	}
