@@ -41,6 +41,19 @@ func TestARebalanceBesideAFailingKeyRepeatsNothing(t *testing.T) {
 	})
 }
 
+func TestACrashBesideAFailingKeyRepeatsOnlyWhatFollowedTheLastCommit(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		h := spyOn(when("bad", fails))
+		k := newKafka(t).Start(NewTopic("orders", h.Handle, WithOrdering(ByKey), neverGivesUp))
+		k.Produce("orders", append([]string{"bad:0"}, numbered(100, 7)...)...)
+		require.Zero(t, k.Marked("orders", 0)) // which commits
+		k.Produce("orders", "k1:late")
+		k.Die()
+		k.Revive()
+		require.Equal(t, []string{"k1:late", "k1:late"}, without("bad", h.Values())[100:])
+	})
+}
+
 func TestASuccessIsNotFinishedBeforeItsKeysEarlierRecords(t *testing.T) {
 	for name, ordering := range map[string]Ordering{"by partition": ByPartition, "by key": ByKey} {
 		t.Run(name, func(t *testing.T) {
