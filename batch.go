@@ -119,7 +119,7 @@ func (e BatchError) each(made []Message, msgs []*Message, mark *engine.MarkedErr
 			each = make(engine.Errors, len(msgs))
 		}
 		if each[i] = err; mark != nil {
-			each[i] = &engine.MarkedError{Err: err, Permanent: mark.Permanent, Wait: mark.Wait}
+			each[i] = &engine.MarkedError{Err: err, Advice: mark.Advice, Wait: mark.Wait}
 		}
 	}
 	if each == nil {

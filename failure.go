@@ -14,7 +14,7 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &engine.MarkedError{Err: err, Permanent: true}
+	return &engine.MarkedError{Err: err, Advice: engine.Permanent}
 }
 
 // Unavailable marks err as the fault of a dependency and not of the message. It uses no attempt.
@@ -27,7 +27,22 @@ func Unavailable(err error, wait time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &engine.MarkedError{Err: err, Wait: wait}
+	return &engine.MarkedError{Err: err, Advice: engine.Outage, Wait: wait}
+}
+
+// RetryAfter says that this message cannot go yet, as when one tenant answers HTTP 429. The message is
+// tried again after wait (10ms at least), and only what the ordering ties to it waits too. It uses no
+// attempt, so it can recur for ever. In a replay it counts as failed.
+//
+// If the chain has a Park step and wait is over a second, the message is parked. Otherwise it waits in
+// place, where it counts against the prefetch and a restart forgets the wait.
+//
+// It works through wrapping and inside a BatchError, and gives nil for nil.
+func RetryAfter(err error, wait time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &engine.MarkedError{Err: err, Advice: engine.Later, Wait: wait}
 }
 
 // A Failure is a failed attempt.

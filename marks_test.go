@@ -125,7 +125,7 @@ func TestDropsOutlastRebalances(t *testing.T) {
 func TestAFloodOfDropsIsAllLoggedAndAllListed(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		const drops = 1500
-		k := newKafka(t).Start(NewTopic("orders", fails, WithOrdering(Unordered), WithRetry(steady(1, time.Second))))
+		k := newKafka(t).Start(NewTopic("orders", fails, WithOrdering(Unordered), WithRetry(steady(1, time.Nanosecond))))
 		want := make([]int64, drops)
 		for i := range want {
 			want[i] = int64(i * (i + 3))

@@ -206,11 +206,23 @@ func (m *model) expectTurn(msg *Message, batch []*Message) {
 		m.expect(len(earlier)-i < plan.prefetch || m.isSettled(rec), msg, "is more than the prefetch ahead of %d", rec.Offset)
 		sameKey := msg.Key != nil && rec.Key != nil && bytes.Equal(msg.Key, rec.Key)
 		together := slices.ContainsFunc(batch, func(b *Message) bool { return b.Offset == rec.Offset })
-		if !together && (plan.ordering == ByPartition || plan.ordering == ByKey && sameKey) {
+		notDue := msg.Retry != nil && !sameKey && m.mayWait(rec, msg)
+		if !together && (plan.ordering == ByPartition && !notDue || plan.ordering == ByKey && sameKey) {
 			state := m.delivery(rec).state
 			m.expect(state == isHandled || state == isForwarded || state == isDropped, msg, "runs while %d is %s", rec.Offset, state)
 		}
 	}
+}
+
+// mayWait reports whether the hop rec has not begun, and came due later than msg, or is behind one of its key that did.
+func (m *model) mayWait(rec, msg *Message) bool {
+	dueAt := func(hop *Message) time.Time {
+		at, _ := time.Parse(time.RFC3339Nano, headersOf(hop)["x-shunt-not-before"])
+		return at
+	}
+	return m.delivery(rec).result == nil && slices.ContainsFunc(m.unmarked(place{rec.Topic, rec.Partition}, rec.Offset+1), func(earlier *Message) bool {
+		return bytes.Equal(earlier.Key, rec.Key) && dueAt(earlier).After(dueAt(msg))
+	})
 }
 
 func (m *model) finish(msgs []*Message, canceled bool) (errs BatchError, panics bool) {

@@ -3,6 +3,8 @@ package shunt
 import (
 	"fmt"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shunt/shunt/internal/engine"
 )
 
@@ -54,6 +56,16 @@ func WithPrefetch(n int) TopicOption {
 // The default is 256 MiB. With hundreds of partitions, a larger one works off a backlog faster.
 func WithBufferLimit(bytes int64) RouterOption {
 	return func(r *Router) { r.bufferLimit = bytes }
+}
+
+// WithRateLimit has each message take a token from limiter before each attempt: on the main topic, on its
+// retry topics, when parked and in a replay. The wait holds no slot, and uses none of the handler's timeout.
+// A batch waits for a token for each of its messages, and may be larger than the burst.
+//
+// Topics may share a limiter. A new rate applies within a second, to waiting messages too.
+// The limit is this process's, and not the group's. A nil limiter is no limit.
+func WithRateLimit(limiter *rate.Limiter) TopicOption {
+	return func(t *Topic) { t.limiter = limiter }
 }
 
 func (t *Topic) fillPrefetch(rules *engine.Rules) error {

@@ -1,13 +1,17 @@
 package shunt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/pool"
 )
 
@@ -15,6 +19,7 @@ import (
 type registry struct {
 	topics []*registered
 	byName map[string]*registered // by main or retry topic
+	gates  map[*rate.Limiter]*pace.Gate
 }
 
 type registered struct {
@@ -22,6 +27,7 @@ type registered struct {
 	workers int
 	limit   *pool.Limit // of workers, shared with replays
 	lane    *pool.Lane
+	gate    *pace.Gate // nil without a rate limit
 }
 
 func (g *registry) add(t *Topic, slots *pool.Pool) error {
@@ -42,7 +48,11 @@ func (g *registry) add(t *Topic, slots *pool.Pool) error {
 	added.limit = pool.NewLimit(added.workers)
 	added.lane = slots.Lane(added.limit)
 	if g.byName == nil {
-		g.byName = map[string]*registered{}
+		g.byName, g.gates = map[string]*registered{}, map[*rate.Limiter]*pace.Gate{}
+	}
+	if t.limiter != nil {
+		added.gate = cmp.Or(g.gates[t.limiter], pace.NewGate(t.limiter))
+		g.gates[t.limiter] = added.gate
 	}
 	for _, name := range rules.Consumed() {
 		g.byName[name] = added

@@ -14,6 +14,7 @@ import (
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/group"
+	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/produce"
 	"github.com/shunt/shunt/internal/telemetry"
 )
@@ -115,6 +116,9 @@ func (r *Router) route(t *registered) *engine.Route {
 		Log: engine.NewLog(r.log), Tracer: r.otel.tracer(r.group), Interceptors: r.config.Consumer.Interceptors,
 	}
 	route.BatchWait = r.scale(route.BatchWait)
+	if t.gate != nil {
+		route.Gates = []*pace.Gate{t.gate}
+	}
 	return route
 }
 

@@ -80,6 +80,7 @@ const (
 	HoldUnavailable     Hold = "unavailable"
 	HoldPrefetchFull    Hold = "prefetch full" // no more may run ahead of the oldest unsettled message
 	HoldBackoff         Hold = "backing off"
+	HoldRateLimited     Hold = "rate limited"     // the next message waits for a token
 	HoldBusy            Hold = "busy"             // handlers are slow or workers taken, and none has started for a minute
 	HoldTransactionOpen Hold = "transaction open" // a producer has yet to commit or abort the next records
 	HoldNotDue          Hold = "not due"

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shunt/shunt/internal/engine"
 )
 
@@ -30,6 +32,7 @@ type Topic struct {
 	prefetch  *int
 	batch     *batchOptions
 	timeout   time.Duration
+	limiter   *rate.Limiter
 	onFailure func(context.Context, Failure)
 }
 

@@ -23,7 +23,8 @@ func newRouter(brokers []string, m mailer) (*shunt.Router, error) {
 	h := handlers{m}
 	quota := rate.NewLimiter(20, 1) // the mail server's, which both topics share
 	topic := func(name string, handler shunt.HandlerFunc) *shunt.Topic {
-		return shunt.NewTopic(name, limit(quota, handler),
+		return shunt.NewTopic(name, handler,
+			shunt.WithRateLimit(quota),
 			shunt.WithOrdering(shunt.ByKey),
 			shunt.WithHandlerTimeout(10*time.Second),
 			shunt.WithRetry(shunt.InProcess(1), shunt.RetryTopic(name+".retry", 5*time.Minute, 3)),
@@ -34,16 +35,6 @@ func newRouter(brokers []string, m mailer) (*shunt.Router, error) {
 		topic("signups", shunt.JSON(h.welcome)),
 		topic("shipments", shunt.JSON(h.announce)),
 	), nil
-}
-
-// limit is middleware: it holds each attempt until the limiter allows it.
-func limit(limiter *rate.Limiter, next shunt.HandlerFunc) shunt.HandlerFunc {
-	return func(ctx context.Context, msg *shunt.Message) error {
-		if err := limiter.Wait(ctx); err != nil {
-			return err
-		}
-		return next(ctx, msg)
-	}
 }
 
 // serve runs the router and its readiness endpoint until ctx ends and the router has drained,

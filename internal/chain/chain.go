@@ -52,7 +52,11 @@ type Next struct {
 	Position Position      // of the next attempt, for Inline and Hop
 	Wait     time.Duration // before the next attempt
 	Topic    string        // for Hop and DeadLetter
+	Asked    bool          // the handler asked for the wait, and the attempt does not count
 }
+
+// Counts reports whether the attempt that n follows is used up.
+func (n Next) Counts() bool { return n.Kind != Outage && !n.Asked }
 
 // After returns what follows a failure of the attempt at pos.
 func (c Chain) After(pos Position) Next {
@@ -64,6 +68,17 @@ func (c Chain) After(pos Position) Next {
 	default:
 		return c.End()
 	}
+}
+
+// Later returns what follows an attempt at pos that is to be made again after wait.
+func (c Chain) Later(pos Position, wait time.Duration) Next {
+	return Next{Kind: Inline, Position: pos, Wait: wait, Asked: true}
+}
+
+// Dooms reports whether all that is left after n is inline attempts that can run out.
+func (c Chain) Dooms(n Next) bool {
+	return n.Kind == Inline && n.Counts() &&
+		!slices.ContainsFunc(c.Steps[n.Position.Step:], func(s Step) bool { return s.Topic != "" || s.Attempts == math.MaxInt })
 }
 
 // AfterCrash returns what becomes of a record that kills the process. A chain that never gives up holds it.

@@ -8,37 +8,67 @@ type backoff struct {
 	wait    time.Duration // the longest that any of them needs
 	hold    Hold          // what the status shows meanwhile
 	cause   string
+	doomed  bool // one of them has only inline retries left
+	fresh   bool // and has failed its first attempt
 }
 
-// splitRetries returns the backoffs for those entries of a batch that are to run again. The ones that wait
-// for a dependency go apart from the ones that merely failed, except where the ordering ties them together.
+// A company says which entries of a batch wait together: those that merely failed, those that wait
+// for a dependency, and those that were given a time of their own, by that time.
+type company struct {
+	unavailable bool
+	own         bool
+	wait        time.Duration // if own
+}
+
+// join returns the company for two entries that the ordering ties together.
+func (c company) join(d company) company {
+	if c.own || d.own {
+		return company{own: true, wait: max(c.wait, d.wait)}
+	}
+	return company{unavailable: c.unavailable || d.unavailable}
+}
+
+func (v verdict) company() company {
+	if v.own {
+		return company{own: true, wait: v.wait}
+	}
+	return company{unavailable: v.retry == Unavailable}
+}
+
+// splitRetries returns the backoffs for those entries of a batch that are to run again.
+// Each company goes apart from the others, except where the ordering ties their entries together.
 func splitRetries(batch []*entry, verdicts []verdict, ordering Ordering) (split []*backoff) {
-	var tied map[*keyQueue]bool // under ByPartition every key is nil
+	tieOf := func(e *entry) uint64 {
+		if ordering == ByPartition {
+			return 1
+		}
+		return e.line(ordering)
+	}
+	tied := map[uint64]company{}
 	for i, e := range batch {
-		if verdicts[i].retry == Unavailable && (e.key != nil || ordering == ByPartition) {
-			if tied == nil {
-				tied = map[*keyQueue]bool{}
-			}
-			tied[e.key] = true
+		if verdicts[i].retry != Free {
+			tied[tieOf(e)] = tied[tieOf(e)].join(verdicts[i].company())
 		}
 	}
-	var failed, unavailable backoff
+	backoffs := map[company]*backoff{}
 	for i, e := range batch {
-		v, b := verdicts[i], &failed
+		v := verdicts[i]
 		if v.retry == Free {
 			continue
 		}
-		if v.retry == Unavailable || tied[e.key] {
-			b = &unavailable
+		c := v.company()
+		if tie := tieOf(e); tie != 0 {
+			c = tied[tie]
+		}
+		b := backoffs[c]
+		if b == nil {
+			b = new(backoff)
+			backoffs[c], split = b, append(split, b)
 		}
 		b.entries, b.wait = append(b.entries, e), max(b.wait, v.wait)
-		if !b.hold.outranks(v.retry) {
+		b.doomed, b.fresh = b.doomed || v.doomed, b.fresh || v.doomed && e.trail.failures == 1
+		if v.retry.outranks(b.hold) {
 			b.hold, b.cause = v.retry, e.trail.fault.Text
-		}
-	}
-	for _, b := range []backoff{failed, unavailable} {
-		if b.entries != nil {
-			split = append(split, new(b))
 		}
 	}
 	return split

@@ -1,7 +1,5 @@
 package engine
 
-import "time"
-
 // scheduleLocked asks for a slot if there is something to run. A worker that takes a batch calls it
 // too, so workers are added one by one for as long as each finds work left over.
 func (p *Partition) scheduleLocked() {
@@ -13,7 +11,7 @@ func (p *Partition) scheduleLocked() {
 
 // runnableLocked forms the next batch, and reports whether it, or a retry, lacks only a slot.
 func (p *Partition) runnableLocked() bool {
-	return p.mayStartLocked() && (p.formLocked() || p.scheduler.hasRetry()) && p.alarm.reached(p.tokensAt)
+	return p.mayStartLocked() && (p.freshLocked() || p.scheduler.hasRetry()) && !p.tokens.awaited()
 }
 
 // mayStartLocked reports whether handlers may start. Work that cannot be committed would be done twice,
@@ -27,24 +25,15 @@ func (p *Partition) heldLocked(probe bool) bool {
 	return !p.mayStartLocked() || p.route.Lane.Holds(probe)
 }
 
+// freshLocked reports whether a batch of messages that have not been tried is to go now.
+func (p *Partition) freshLocked() bool {
+	return (p.scheduler.full() || p.formLocked()) && (!p.brake.on() || p.alarm.reached(p.brake.nextAt))
+}
+
 // formLocked fills the next batch from the records that are due, and reports whether it should go now.
 func (p *Partition) formLocked() bool {
 	s := &p.scheduler
-	for s.wants() && p.phase == live && !p.windowFullLocked() {
-		q := p.intake.first()
-		if q == nil || !p.alarm.reached(q.due) {
-			break
-		}
-		finished, care := p.inheritance.look(q.rec.Offset)
-		if !s.fits(care) {
-			break
-		}
-		if e := p.window.push(p.intake.pop()); finished {
-			p.skipLocked(e)
-		} else {
-			e.care = care
-			s.add(e)
-		}
+	for s.wants() && p.phase == live && p.admitLocked() { //nolint:revive // admitLocked does the work
 	}
 	if s.full() || s.formed() == 0 {
 		return s.full()
@@ -52,6 +41,36 @@ func (p *Partition) formLocked() bool {
 	// A partial batch waits only while more records can reach it.
 	cannotGrow := s.idle() && (p.windowFullLocked() || p.intake.starved())
 	return p.phase == draining || cannotGrow || p.alarm.reached(s.since+min(p.route.BatchWait, MaxWait))
+}
+
+// admitLocked takes one more record on its way to the scheduler, and reports false if none can go.
+func (p *Partition) admitLocked() bool {
+	s := &p.scheduler
+	if e := p.delays.first(&p.alarm); e != nil {
+		fits := s.fits(e.care)
+		if fits {
+			s.add(p.delays.pop())
+		}
+		return fits
+	}
+	now, q := p.alarm.now, p.intake.first()
+	if q == nil || p.windowFullLocked() || !p.alarm.reached(p.intake.soonest()) {
+		return false
+	}
+	if now != p.alarm.now {
+		return true // a delayed entry may have come due since, and is older
+	}
+	finished, care := p.inheritance.look(q.rec.Offset)
+	if !s.fits(care) {
+		return false
+	}
+	e := p.window.push(p.intake.pop())
+	if e.care = care; finished {
+		p.skipLocked(e)
+	} else if !p.delays.add(e, p.route.Ordering, now) {
+		s.add(e)
+	}
+	return true
 }
 
 // skipLocked settles a record that an earlier owner has finished. It keeps a place in the window like
@@ -74,29 +93,20 @@ func (p *Partition) takeLocked(spent []*entry, probe bool) []*entry {
 	}
 	// Retries are older and go first, but a probe prefers a message that has not been tried,
 	// so that one which always fails cannot keep an outage going.
-	switch fresh := s.full() || p.formLocked(); {
+	switch fresh := p.freshLocked(); {
 	case fresh && (probe || !s.hasRetry()):
-		if p.route.Limiter == nil || p.takeTokensLocked(s.formed()) {
+		if p.tokens.take(s.formed()) {
+			if p.brake.on() {
+				p.brake.started(p.alarm.read())
+			}
 			return s.take(spent)
 		}
 	case s.hasRetry():
-		if p.route.Limiter == nil || p.takeTokensLocked(s.retrySize()) {
+		if p.tokens.take(s.retrySize()) {
 			return s.takeRetry(spent)
 		}
 	}
 	return spent[:0]
-}
-
-// takeTokensLocked takes n tokens from the route's limiter, or else notes when to ask again. Taking them
-// any earlier would spend the rate on messages that wait for their key, and let those run in a burst.
-func (p *Partition) takeTokensLocked(n int) bool {
-	limiter, now := p.route.Limiter, time.Now()
-	if limiter.AllowN(now, n) {
-		return true
-	}
-	wait := (float64(n) - limiter.TokensAt(now)) / float64(limiter.Limit()) * float64(time.Second)
-	p.tokensAt = p.alarm.read() + time.Duration(min(wait, float64(time.Second))) + 1
-	return false
 }
 
 // retry is called when a backoff is over.

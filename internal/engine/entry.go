@@ -47,6 +47,14 @@ var keySeed = maphash.MakeSeed()
 // hashKey fills in keyHash. A collision only orders more than it must.
 func (e *entry) hashKey() { e.keyHash = maphash.Bytes(keySeed, e.Record.Key) | 1 }
 
+// line returns a number that e shares with the messages that wait behind it if it fails, or 0 if none does.
+func (e *entry) line(ordering Ordering) uint64 {
+	if ordering == Unordered || e.Record.Key == nil {
+		return 0
+	}
+	return maphash.Bytes(keySeed, e.Record.Key) | 1
+}
+
 // detach copies the record out of its fetch. No handler may be using it.
 func (e *entry) detach() {
 	if !e.detached {

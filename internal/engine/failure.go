@@ -14,11 +14,21 @@ import (
 // A MarkedError is a handler's error with its advice on what to do about it.
 // Of several in a chain of errors, the outermost counts.
 type MarkedError struct {
-	Err       error
-	Permanent bool          // otherwise the dependency is unavailable
-	Crashed   bool          // it is permanent because the message kills the process
-	Wait      time.Duration // for the dependency
+	Err    error
+	Advice Advice
+	Wait   time.Duration // for Outage and Later
 }
+
+// Advice is what an error says beyond that the attempt failed.
+type Advice int
+
+// The kinds of advice.
+const (
+	Permanent Advice = iota // retrying cannot cure it
+	Crash                   // the message kills the process
+	Outage                  // the dependency is unavailable
+	Later                   // this message cannot go yet
+)
 
 func (e *MarkedError) Error() string { return e.Err.Error() }
 
@@ -65,8 +75,13 @@ func (w *worker) panicked(value any) error {
 
 // report tells the log and the topic's hook of a failed attempt.
 func (w *worker) report(e *entry, f Failure) {
+	w.p.logFailure(e.offset, e.trail, f.Next)
+	w.tell(e, f)
+}
+
+// tell calls the topic's hook.
+func (w *worker) tell(e *entry, f Failure) {
 	p := w.p
-	p.logFailure(e.offset, e.trail, f.Next)
 	if p.route.OnFailure == nil {
 		return
 	}

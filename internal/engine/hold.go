@@ -21,6 +21,7 @@ const (
 	Unavailable     Hold = "unavailable"
 	PrefetchFull    Hold = "prefetch full"
 	BackingOff      Hold = "backing off"
+	RateLimited     Hold = "rate limited"
 	Busy            Hold = "busy"
 	TransactionOpen Hold = "transaction open"
 	NotDue          Hold = "not due"
@@ -29,7 +30,7 @@ const (
 // Holds lists every hold but Free.
 var Holds = []Hold{
 	Stuck, Paused, PublishFailing, FetchFailing, CommitFailing, Crashed, Isolating, Unavailable,
-	PrefetchFull, BackingOff, Busy, TransactionOpen, NotDue,
+	PrefetchFull, BackingOff, RateLimited, Busy, TransactionOpen, NotDue,
 }
 
 const (
@@ -93,6 +94,8 @@ func (p *Partition) holdLocked(due bool) (Hold, string) {
 		return PrefetchFull, backoff.cause
 	case backoff.hold != Free:
 		return backoff.hold, backoff.cause
+	case p.tokens.awaited():
+		return RateLimited, ""
 	case (p.calls.running > 0 || p.submitted) && p.window.waitedSince(p.calls.startedAt, now) >= busyAfter:
 		return Busy, ""
 	default:

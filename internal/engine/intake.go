@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"sort"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -21,7 +20,9 @@ type intake struct {
 
 	queue    fifo.Queue[queued]
 	detached int // how many at the front of queue are
-	lastDue  time.Duration
+	// dues has the due times that no later record in queue undercuts, and so ascends.
+	dues    fifo.Queue[time.Duration]
+	lastDue time.Duration // no record in queue is due later
 
 	next       int64           // every record below this offset has been received
 	receivedAt time.Duration   // when the last one was
@@ -39,18 +40,19 @@ type queued struct {
 	rec, stored *sarama.ConsumerMessage // as in an Arrival
 	size        int64
 	fetched     time.Duration
-	due         time.Duration // never before that of the record ahead
+	due         time.Duration
 }
 
 // add queues the arrivals, which are all that is wanted of the records up to last.
 func (in *intake) add(arrivals []Arrival, last offsets.Witness, now time.Duration) {
 	for _, a := range arrivals {
 		due := now + a.Wait
-		if in.queue.Len() > 0 {
-			due = max(due, in.lastDue)
+		for in.dues.Len() > 0 && *in.dues.At(in.dues.Len() - 1) > due {
+			in.dues.DropLast()
 		}
+		in.dues.Push(due)
 		in.queue.Push(queued{a.Record, a.Stored, a.size, now, due})
-		in.bytes, in.queued, in.lastDue = in.bytes+a.size, in.queued+a.size, due
+		in.bytes, in.queued, in.lastDue = in.bytes+a.size, in.queued+a.size, max(in.lastDue, due)
 	}
 	in.receivedAt, in.last = now, last
 	in.pass(last.Offset + 1)
@@ -68,6 +70,9 @@ func (in *intake) first() *queued {
 	return in.queue.At(0)
 }
 
+// soonest returns when the first of the queued records comes due, wherever it is in the queue. There must be one.
+func (in *intake) soonest() time.Duration { return *in.dues.At(0) }
+
 // front returns the lowest offset that the intake holds or awaits.
 func (in *intake) front() int64 {
 	if q := in.first(); q != nil {
@@ -79,6 +84,9 @@ func (in *intake) front() int64 {
 // pop removes the first record, and reports whether it is detached. Its bytes stay counted.
 func (in *intake) pop() (q queued, detached bool) {
 	q = in.queue.Pop()
+	if q.due == in.soonest() {
+		in.dues.Pop()
+	}
 	in.queued -= q.size
 	in.taken[0] += q.size
 	if in.detached == 0 {
@@ -126,9 +134,18 @@ func (in *intake) setEnd(end int64, now time.Duration) {
 	in.end = end
 }
 
-// count returns how many records are queued, and how many of them are due.
-func (in *intake) count(now time.Duration) (all, due int) {
-	return in.queue.Len(), sort.Search(in.queue.Len(), func(i int) bool { return in.queue.At(i).due > now })
+// count returns how many records are queued, how many of them are due, and the oldest of those or nil.
+func (in *intake) count(now time.Duration) (all, due int, oldest *queued) {
+	all = in.queue.Len()
+	if in.lastDue <= now {
+		return all, all, in.first()
+	}
+	for i := all - 1; i >= 0 && in.soonest() <= now; i-- {
+		if q := in.queue.At(i); q.due <= now {
+			due, oldest = due+1, q
+		}
+	}
+	return all, due, oldest
 }
 
 // unfetched returns how many records have yet to arrive, given the end of the log as of the last fetch.

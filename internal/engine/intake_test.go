@@ -49,13 +49,17 @@ func TestAnIntakeReadsAheadAsFarAsItsRateNeeds(t *testing.T) {
 	require.Equal(t, []bool{false, true, false}, *switched)
 }
 
-func TestNoQueuedRecordIsDueBeforeTheOneAhead(t *testing.T) {
+func TestAnIntakeKnowsItsDueRecordsWhereverTheyAre(t *testing.T) {
 	t.Parallel()
 	in, _ := newIntake(100)
 	in.add([]Arrival{arrival(0, 1, 0), arrival(1, 1, time.Minute), arrival(2, 1, time.Second)}, offsets.Witness{Offset: 2}, 0)
-	for now, want := range map[time.Duration]int{0: 1, time.Second: 1, time.Minute: 3} {
-		_, due := in.count(now)
+	for now, want := range map[time.Duration]int{0: 1, time.Second: 2, time.Minute: 3} {
+		_, due, _ := in.count(now)
 		require.Equal(t, want, due)
+	}
+	for _, want := range []time.Duration{0, time.Second, time.Second} {
+		require.Equal(t, want, in.soonest())
+		in.pop()
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/telemetry"
@@ -31,6 +33,8 @@ type Partition struct {
 	cancel  context.CancelFunc
 	changed chan struct{} // wakes await
 
+	brakeLog rate.Sometimes
+
 	// mu guards all that follows, and is never held while a handler runs.
 	mu    sync.Mutex
 	phase phase
@@ -38,7 +42,10 @@ type Partition struct {
 	alarm     alarm
 	intake    intake
 	window    window
+	delays    delays
 	scheduler scheduler
+	brake     brake
+	tokens    tokens
 	calls     calls
 	backoffs  backoffs
 	forwards  forwards
@@ -46,21 +53,22 @@ type Partition struct {
 
 	inheritance inheritance // its guard does not change after Start, and is read without the lock
 
-	submitted bool          // the lane holds a turn for p that has not begun
-	awaited   bool          // await listens on changed
-	tokensAt  time.Duration // when the route's limiter is worth asking again
-	successes int           // that the route has not been told of
+	submitted bool   // the lane holds a turn for p that has not begun
+	awaited   bool   // await listens on changed
+	brakedBy  string // the error behind a brake that the log has not been told of
+	successes int    // that the route has not been told of
 }
 
 // Open returns a partition that is the caller's until ctx ends. The caller must call Start before
 // it gives the partition records, and in any case Stop.
 func (r *Route) Open(ctx context.Context, src Source) *Partition {
 	p := &Partition{
-		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1),
+		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1), brakeLog: rate.Sometimes{Interval: time.Minute},
 		intake: intake{budget: r.Budget, fetch: src.Fetch, last: offsets.Witness{Offset: -1}}, window: window{ordering: r.Ordering},
-		scheduler: newScheduler(r.Ordering, r.BatchSize), calls: newCalls(), backoffs: backoffs{},
+		scheduler: newScheduler(r.Ordering, r.BatchSize), calls: newCalls(), backoffs: backoffs{}, delays: newDelays(), brake: newBrake(),
 	}
 	p.alarm = alarm{epoch: time.Now(), ring: p.ring}
+	p.tokens = newTokens(r.Gates, p.ring)
 	ctx = context.WithoutCancel(ctx) // a drain outlasts it
 	if r.Tracer != nil {
 		ctx = telemetry.Detach(ctx)

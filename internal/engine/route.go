@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	"golang.org/x/time/rate"
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/crash"
@@ -99,13 +98,13 @@ func (r Rules) Consumed() []string {
 // its retry topics share one.
 type Route struct {
 	Rules
-	Group   string
-	Lane    *pool.Lane
-	Stage   *crash.Stage
-	Budget  *Budget
-	Limiter *rate.Limiter // gives each message a token as its attempt starts; nil, or with a burst of a whole batch
-	Sender  Sender        // may be nil if the chain publishes nothing
-	Scale   pace.Scale
+	Group  string
+	Lane   *pool.Lane
+	Stage  *crash.Stage
+	Budget *Budget
+	Gates  []*pace.Gate // each gives every message a token before its attempt starts
+	Sender Sender       // may be nil if the chain publishes nothing
+	Scale  pace.Scale
 	// Interceptors see each delivery once. What they change reaches the handler, and is never forwarded.
 	Interceptors []sarama.ConsumerInterceptor
 	// Count is told of n deliveries that have ended. It must not block or call a partition.

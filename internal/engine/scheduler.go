@@ -131,7 +131,7 @@ func (s *scheduler) take(spent []*entry) []*entry {
 	s.next, s.room = spent[:0], s.size
 	s.round++
 	s.out += len(batch)
-	if s.ordering == ByKey && len(batch) > 1 {
+	if len(batch) > 1 {
 		slices.SortFunc(batch, func(a, b *entry) int { return cmp.Compare(a.offset, b.offset) })
 	}
 	return batch

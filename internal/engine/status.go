@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Status is a snapshot of a partition.
 type Status struct {
@@ -20,14 +23,14 @@ func (p *Partition) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.alarm.read()
-	queued, due := p.intake.count(now)
+	queued, due, firstDue := p.intake.count(now)
 	admitted := p.window.unsettled()
-	s := Status{Lag: int64(admitted + due), Running: p.calls.running, Waiting: admitted - p.calls.running + queued}
+	s := Status{Lag: int64(admitted - p.delays.notDue(now) + due), Running: p.calls.running, Waiting: admitted - p.calls.running + queued}
 	if due == queued && p.phase != loading && p.phase != closed {
 		s.Lag += p.intake.unfetched(p.src.End())
 	}
 
-	switch e, q := p.window.first(), p.intake.first(); {
+	switch e, q := p.window.firstDue(now), cmp.Or(firstDue, p.intake.first()); {
 	case e != nil && e.state == publishing:
 		s.Overdue, s.Created = now-e.due, e.created
 	case e != nil:

@@ -84,6 +84,7 @@ func (p *Partition) close() {
 	p.tallyLocked()
 	p.phase = closed
 	p.alarm.stop()
+	p.tokens.stop()
 	p.intake.close()
 	p.route.Lane.Withdraw(p)
 	for e := range p.window.all() {

@@ -31,7 +31,7 @@ func (w *worker) announce() bool {
 		w.putOff(BackingOff, errHeldMeanwhile)
 	case errors.Is(err, crash.ErrBlamed):
 		w.prepare()
-		fault, mark := p.inspect(&MarkedError{Err: err, Permanent: true, Crashed: true})
+		fault, mark := p.inspect(&MarkedError{Err: err, Advice: Crash})
 		w.verdicts = append(w.verdicts, w.fail(w.batch[0], fault, mark))
 		w.span.EndProcess(string(Failed), fault)
 	case errors.Is(err, crash.ErrTooSoon), errors.Is(err, crash.ErrCrowded):

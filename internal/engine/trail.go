@@ -12,6 +12,8 @@ import (
 type trail struct {
 	position chain.Position // of the attempt under way, or else the next
 	attempts int            // that counted, in earlier deliveries too
+	failures int            // that counted, in this delivery
+	streak   int            // in which the brake counts it, or 0
 	fault    telemetry.Fault
 	suspect  pool.Suspect
 

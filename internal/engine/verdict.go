@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/shunt/shunt/internal/chain"
@@ -17,6 +18,8 @@ type verdict struct {
 	forward *forward // it is to be published
 	retry   Hold     // it is to run again, and is held like this meanwhile
 	wait    time.Duration
+	own     bool // the wait is not for others of its batch to share
+	doomed  bool // only inline attempts are left to it
 }
 
 // conclude reaches the verdicts on the attempt that ended in err.
@@ -64,6 +67,7 @@ func (w *worker) judge(err error) {
 		w.span.Exception(fault)
 	}
 	answered := false
+	leaders := map[uint64]int{} // by line, the index of the entry that the later ones wait behind
 	for i, e := range w.batch {
 		if each != nil && each[i] != nil && !canceled {
 			fault, mark = p.inspect(each[i])
@@ -77,7 +81,12 @@ func (w *worker) judge(err error) {
 		case canceled:
 			p.trailOf(e) // so that it is counted as canceled
 		default:
-			v = w.fail(e, fault, mark)
+			line := e.line(p.route.Ordering)
+			if first, ok := leaders[line]; ok {
+				v = w.follow(e, fault, w.verdicts[first])
+			} else if v = w.fail(e, fault, mark); line != 0 && v.own && i+1 < len(w.batch) {
+				leaders[line] = i
+			}
 		}
 		answered = answered || v != verdict{} && v.retry != Unavailable
 		w.verdicts = append(w.verdicts, v)
@@ -100,8 +109,8 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 	t.fault = fault
 	t.span.Exception(fault)
 	next := p.src.Policy.After(t.position, mark)
-	if next.Kind != chain.Outage {
-		t.attempts++
+	if next.Counts() {
+		t.attempts, t.failures = t.attempts+1, t.failures+1
 	}
 	w.report(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: next})
 
@@ -110,7 +119,7 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 		return verdict{retry: Unavailable, wait: next.Wait}
 	case chain.Inline:
 		t.position = next.Position
-		return verdict{retry: BackingOff, wait: p.route.Scale(next.Wait)}
+		return verdict{retry: BackingOff, wait: p.route.Scale(next.Wait), own: next.Asked, doomed: p.route.Chain.Dooms(next)}
 	case chain.Hop, chain.DeadLetter:
 		return verdict{forward: w.newForward(e, next)}
 	case chain.Hold:
@@ -123,6 +132,14 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 		t.end(Dropped)
 		return verdict{outcome: Dropped}
 	}
+}
+
+// follow has e wait behind an earlier message of its key that failed in the same batch. It uses no attempt.
+func (w *worker) follow(e *entry, fault telemetry.Fault, leader verdict) verdict {
+	t := w.p.trailOf(e)
+	t.fault = fault
+	w.tell(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: chain.Next{Kind: chain.Inline, Wait: leader.wait}})
+	return verdict{retry: leader.retry, wait: leader.wait, own: leader.own}
 }
 
 // holdLane tells the lane if the dependency was unavailable. The first message that said so speaks for its batch.
@@ -147,6 +164,9 @@ func (w *worker) holdLane() {
 
 // applyLocked acts on the verdicts of a batch. With none, all of it has succeeded.
 func (p *Partition) applyLocked(batch []*entry, verdicts []verdict) {
+	if len(verdicts) == 0 || slices.ContainsFunc(verdicts, func(v verdict) bool { return v.outcome == Success }) {
+		p.brake.succeeded()
+	}
 	if len(verdicts) == 0 {
 		for _, e := range batch {
 			p.scheduler.release(e)
@@ -154,9 +174,14 @@ func (p *Partition) applyLocked(batch []*entry, verdicts []verdict) {
 		}
 		return
 	}
+	p.brake.ended(batch)
 	if p.phase == live {
 		for _, b := range splitRetries(batch, verdicts, p.route.Ordering) {
 			p.backoffs.start(b, p.retry)
+			if p.brake.add(b, p.alarm.read()) {
+				p.brakedBy = b.cause
+				p.alarm.tickSoon()
+			}
 		}
 	}
 	for i, e := range batch {

@@ -39,6 +39,16 @@ func (w *window) first() *entry {
 	return *w.entries.At(0)
 }
 
+// firstDue returns the oldest unsettled entry that is due, or nil.
+func (w *window) firstDue(now time.Duration) *entry {
+	for e := range w.all() {
+		if e.state < settled && e.due <= now {
+			return e
+		}
+	}
+	return nil
+}
+
 func (w *window) all() iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for i := range w.entries.Len() {
@@ -151,11 +161,15 @@ func (w *window) dateMove(now time.Duration) {
 	}
 }
 
-// waitedSince returns how long the first entry has been due, counting from t at the earliest.
+// waitedSince returns how long the first entry has been due, or has kept others waiting though it is not,
+// counting from t at the earliest.
 func (w *window) waitedSince(t, now time.Duration) time.Duration {
 	first := w.first()
 	if first == nil {
 		return 0
+	}
+	if first.due > now {
+		return now - max(t, first.fetched)
 	}
 	return now - max(t, first.due, first.fetched)
 }

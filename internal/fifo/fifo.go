@@ -1,4 +1,4 @@
-// Package fifo provides a queue that reuses its memory.
+// Package fifo provides a queue that reuses its memory, and one that is in an order of its own.
 package fifo
 
 // A Queue is a first-in, first-out ring. The zero value is empty.
@@ -24,6 +24,16 @@ func (q *Queue[T]) Push(v T) {
 	q.n++
 }
 
+// PushFirst adds v ahead of every other value.
+func (q *Queue[T]) PushFirst(v T) {
+	if q.n == len(q.ring) {
+		q.grow()
+	}
+	q.head--
+	q.n++
+	*q.At(0) = v
+}
+
 // Pop removes and returns the oldest value. The queue must not be empty.
 func (q *Queue[T]) Pop() T {
 	var v T
@@ -34,6 +44,12 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
+// DropLast removes the newest value. The queue must not be empty.
+func (q *Queue[T]) DropLast() {
+	q.n--
+	*q.At(q.n) = *new(T)
+}
+
 func (q *Queue[T]) grow() {
 	ring := make([]T, max(4, 2*q.n))
 	for i := range q.n {
@@ -41,6 +57,9 @@ func (q *Queue[T]) grow() {
 	}
 	q.ring, q.head = ring, 0
 }
+
+// Clear removes every value, and gives up the memory.
+func (q *Queue[T]) Clear() { *q = Queue[T]{} }
 
 // Shrink gives up the memory of an empty queue that was once long.
 func (q *Queue[T]) Shrink() {

@@ -134,6 +134,8 @@ func (s *surveyor) announce(c *claim, e *surveyEntry, status engine.Status) {
 		log.Warn("prefetch is used up; partition waits for its oldest message", append(at, "error", status.Error)...)
 	case engine.Busy:
 		log.Warn("partition has started no handler for a minute; its own are slow, or no worker is free", append(at, "running", status.Running)...)
+	case engine.RateLimited:
+		log.Info("partition waits for its topic's rate limit", at...)
 	case engine.TransactionOpen:
 		log.Info("partition waits for a producer's open transaction", at...)
 	default:

@@ -13,8 +13,8 @@ import (
 	"github.com/shunt/shunt/internal/header"
 )
 
-// minProbeWait is the least time between two probes of an outage.
-const minProbeWait = 10 * time.Millisecond
+// minWait is the least wait that a handler can ask for, in an outage or for one message.
+const minWait = 10 * time.Millisecond
 
 // For returns the policy for one partition of topic, which is the route's main topic or one of its retry topics.
 func For(route *engine.Route, topic string) engine.Policy {
@@ -42,11 +42,13 @@ func (m mainTopic) After(pos chain.Position, mark *engine.MarkedError) chain.Nex
 	switch {
 	case mark == nil:
 		return m.route.Chain.After(pos)
-	case mark.Crashed:
+	case mark.Advice == engine.Crash:
 		return m.route.Chain.AfterCrash()
-	case mark.Permanent:
+	case mark.Advice == engine.Later:
+		return m.route.Chain.Later(pos, min(max(mark.Wait, minWait), engine.MaxWait))
+	case mark.Advice == engine.Permanent:
 		return m.route.Chain.End()
 	default:
-		return chain.Next{Kind: chain.Outage, Wait: max(m.route.Scale(mark.Wait), minProbeWait)}
+		return chain.Next{Kind: chain.Outage, Wait: max(m.route.Scale(mark.Wait), minWait)}
 	}
 }

@@ -32,8 +32,8 @@ func TestAMarkOnAnErrorOverridesTheChain(t *testing.T) {
 	t.Parallel()
 	for _, p := range []engine.Policy{policyOf("orders"), policyOf("retry")} {
 		require.Equal(t, chain.Inline, p.After(chain.First, nil).Kind)
-		require.Equal(t, chain.DeadLetter, p.After(chain.First, &engine.MarkedError{Permanent: true}).Kind)
-		require.Equal(t, chain.Next{Kind: chain.Outage, Wait: 10 * time.Millisecond}, p.After(chain.First, &engine.MarkedError{}))
+		require.Equal(t, chain.DeadLetter, p.After(chain.First, &engine.MarkedError{Advice: engine.Permanent}).Kind)
+		require.Equal(t, chain.Next{Kind: chain.Outage, Wait: 10 * time.Millisecond}, p.After(chain.First, &engine.MarkedError{Advice: engine.Outage}))
 	}
 }
 

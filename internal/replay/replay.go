@@ -101,8 +101,9 @@ func limit(route *engine.Route, perSecond float64) {
 	perSecond = min(perSecond, 1e9) // more than any handler can do, and less than overflows
 	route.BatchSize = max(1, min(route.BatchSize, int(perSecond/10)))
 	burst := route.BatchSize + int(min(perSecond/100, 1000)) // timers are not finer than a hundredth of a second
-	route.Limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
-	route.Limiter.AllowN(time.Now(), burst-1) // the first second gets no more than the others
+	limiter := rate.NewLimiter(rate.Limit(perSecond), burst)
+	limiter.AllowN(time.Now(), burst-1) // the first second gets no more than the others
+	route.Gates = append(route.Gates, pace.NewGate(limiter))
 }
 
 func (r *run) count(outcome engine.Outcome, n int) {
