@@ -52,7 +52,7 @@ type Failure struct {
 	Attempts int           // that have counted so far, in earlier deliveries too
 	Next     Next          // what happens to the message
 	Wait     time.Duration // before its next attempt, if it gets one
-	Topic    string        // the retry topic or DLQ that it goes to, if any
+	Topic    string        // the retry topic, parking topic or DLQ that it goes to, if any
 }
 
 // Next is what happens to a message after a failed attempt.
@@ -62,6 +62,7 @@ type Next string
 const (
 	NextInProcess   Next = "in_process"  // another attempt on the spot
 	NextRetryTopic  Next = "retry_topic" // a hop
+	NextPark        Next = "park"        // it waits in the parking topic
 	NextDLQ         Next = "dlq"
 	NextDrop        Next = "drop"
 	NextUnavailable Next = "unavailable" // the same attempt again, after the outage
@@ -78,7 +79,7 @@ func WithOnFailure(fn func(ctx context.Context, f Failure)) TopicOption {
 
 var nextOf = [...]Next{
 	chain.Inline: NextInProcess, chain.Hop: NextRetryTopic, chain.DeadLetter: NextDLQ, chain.Drop: NextDrop,
-	chain.Outage: NextUnavailable, chain.Keep: NextReplay, chain.Hold: NextHold,
+	chain.Outage: NextUnavailable, chain.Keep: NextReplay, chain.Hold: NextHold, chain.Park: NextPark, chain.Stay: NextPark,
 }
 
 func failureHook(fn func(context.Context, Failure)) func(context.Context, *engine.Delivery, engine.Failure) {

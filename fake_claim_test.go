@@ -48,16 +48,20 @@ func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
 		Topic: c.topic, Partition: c.partition, Policy: policy.For(route, c.topic), Fetch: c.setFetching,
 		End: func() int64 { return k.look(c.topic, c.partition).end },
 	})
-	guard := crash.NewGuard(from, log.end, crash.Options{
+	opts := crash.Options{
 		Stage: route.Stage, Log: k.Router.log.With("topic", c.topic, "partition", c.partition),
 		Prefetch: route.Prefetch, Timeout: route.Timeout, Partition: fmt.Sprint(c.topic, "/", c.partition),
 		Commit: func(context.Context) error {
 			time.Sleep(k.CommitTime)
 			return c.commit()
 		},
-	})
+	}
+	guard := crash.NewGuard(from, log.end, opts)
 	c.engine.Start(from.Offset, from.Finished.All(), guard)
 	c.ledger = ledger.New(from, c.engine, guard)
+	if route.Chain.Parking().Parking != "" {
+		c.openLot(route, opts)
+	}
 	return c
 }
 

@@ -41,6 +41,12 @@ func (k *fakeKafka) Refuse(fn func(*Message) error) {
 	k.out.refuse = fn
 }
 
+func (p *fakeProducer) settings() (latency time.Duration, refuse func(*Message) error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.latency, p.refuse
+}
+
 func (p *fakeProducer) Send(req *produce.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -99,10 +105,7 @@ func (p *fakeProducer) write(req fakeRequest) error {
 		return err
 	}
 
-	p.mu.Lock()
-	refuse := p.refuse
-	p.mu.Unlock()
-	if refuse != nil {
+	if _, refuse := p.settings(); refuse != nil {
 		if err := refuse(&msg); err != nil {
 			return err
 		}

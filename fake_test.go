@@ -41,6 +41,8 @@ type fakeKafka struct {
 	OnMark func(at place, mark offsets.Commit)
 	// CommitTime, if set before Start, is how long the guard waits for a commit.
 	CommitTime time.Duration
+	// ReadBack counts the records that have been read from parking topics.
+	ReadBack atomic.Int64
 
 	t           *testing.T
 	x           *run
@@ -279,8 +281,8 @@ func (k *fakeKafka) PartitionStatus(topic string, partition int32) PartitionStat
 	return s
 }
 
-// Append stores msgs and returns at once. An Offset past the end of its log leaves a gap.
-func (k *fakeKafka) Append(msgs ...Message) {
+// Append stores msgs, and returns at once with the offset of the first. An Offset past the end of its log leaves a gap.
+func (k *fakeKafka) Append(msgs ...Message) (first int64) {
 	// As in sarama's fetches, each slice has the records behind it as spare capacity.
 	buf := make([]byte, 0, 256)
 	share := func(b []byte) []byte {
@@ -292,7 +294,7 @@ func (k *fakeKafka) Append(msgs ...Message) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, m := range msgs {
+	for i, m := range msgs {
 		log := k.log(m.Topic, m.Partition)
 		if m.Offset = max(m.Offset, log.end); m.Timestamp.IsZero() {
 			m.Timestamp = time.Now()
@@ -302,6 +304,9 @@ func (k *fakeKafka) Append(msgs ...Message) {
 			rec.Headers = append(rec.Headers, &sarama.RecordHeader{Key: share([]byte(h.Key)), Value: share(h.Value)})
 		}
 		log.records, log.messages, log.end = append(log.records, rec), append(log.messages, &m), m.Offset+1
-		log.claim.nudge()
+		if log.claim.nudge(); i == 0 {
+			first = m.Offset
+		}
 	}
+	return first
 }

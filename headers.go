@@ -15,7 +15,7 @@ type RetryMeta struct {
 	OriginalPartition int32     // by default -1
 	OriginalOffset    int64     // by default -1
 	Attempts          int       // handler calls before this delivery; by default 1
-	Step              int       // index, in the whole chain, of the RetryTopic step that delivered it; -1 if none did
+	Step              int       // index, in the whole chain, of the RetryTopic or Park step that delivered it; -1 if none did
 	StepAttempt       int       // 1 for the step's first delivery; 0 if no step delivered it
 	NotBefore         time.Time // when it was due; zero if it was due at once
 	LastError         string    // at most 1 KiB

@@ -14,7 +14,8 @@ import (
 //
 // At its start it returns an error that names the cause if the brokers cannot be reached or refuse
 // the credentials, if topics are missing, or if a retry topic or DLQ would lose records because it
-// is compacted or keeps them for less than its delay. From then on it rides out broker and network
+// is compacted or keeps them for less than its delay. So it does if a parking topic's cleanup.policy is not
+// compact, or if the group has parked messages that no Park step would run. From then on it rides out broker and network
 // faults for as long as they last, and returns only for what retrying cannot cure: a fenced
 // instance id, or access that has been denied for 10 seconds. After Run has returned it can be called again.
 func (r *Router) Run() error { return r.RunContext(context.Background()) }

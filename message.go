@@ -14,14 +14,14 @@ import (
 // the bytes, which are what a retry topic or the DLQ gets. They lie in the buffer of a whole fetch,
 // so copy what is to be kept for long.
 type Message struct {
-	Topic     string // where this delivery came from: the main topic, a retry topic or, in a replay, the DLQ
+	Topic     string // where this delivery came from: the main topic (when parked too), a retry topic or, in a replay, the DLQ
 	Partition int32
 	Offset    int64
 	Key       []byte
 	Value     []byte
 	Timestamp time.Time
 	Headers   []Header
-	Retry     *RetryMeta // nil on the main topic, except in a replay
+	Retry     *RetryMeta // nil on the main topic, except in a replay or after a failure of its own has parked it
 }
 
 // An arena makes messages a chunk at a time, as handlers may keep them and so none can be reused.

@@ -61,8 +61,16 @@ func (o otelOptions) meter(group string) (*telemetry.Meter, error) {
 // observe feeds the gauges from the status of this member's partitions, until stop is called.
 func (x *run) observe(meter *telemetry.Meter) (stop func() error, err error) {
 	return meter.Observe(func() (backlogs []telemetry.Backlog) {
-		for _, p := range x.partitions() {
-			backlogs = append(backlogs, telemetry.Backlog{Topic: x.routes[p.Topic].Topic, Lag: p.Lag, Oldest: p.OldestAge, Hold: string(p.Held)})
+		member := x.member.Load()
+		if member == nil {
+			return nil
+		}
+		for at, s := range member.Status() {
+			route := x.routes[at.Topic]
+			backlogs = append(backlogs, telemetry.Backlog{
+				Topic: route.Topic, Lag: s.Lag, Oldest: x.partitionStatus(at, s).OldestAge, Hold: string(s.Held),
+				Parks: route.Chain.Parking().Parking != "", Parked: s.Parked.Messages, ParkedKeys: s.Parked.Keys, OldestParked: s.Parked.Oldest,
+			})
 		}
 		return backlogs
 	}, words(engine.Holds))

@@ -13,9 +13,11 @@ import (
 // largest record with shunt's headers. It changes no existing topic and can be called on every start.
 // If a main topic keeps its records for ever, so do its retry topics and its DLQ.
 //
+// It creates parking topics too. They are compacted, and so have no retention.
+//
 // Where the cluster refuses or caps a setting, the topic gets the most that is allowed, and a line at
-// WARN names the topic and the setting. If that would leave it compacted, or with a retention shorter
-// than its delay, CreateTopics returns an error instead.
+// WARN names the topic and the setting. If that would leave it with the wrong cleanup, or with a retention
+// shorter than its delay, CreateTopics returns an error instead.
 func (r *Router) CreateTopics(ctx context.Context) error {
 	r.mu.Lock()
 	targets := r.registry.targets()

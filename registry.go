@@ -36,7 +36,7 @@ func (g *registry) add(t *Topic, slots *pool.Pool) error {
 	}
 	rules, err := t.rules()
 	if err == nil {
-		err = g.conflict(rules)
+		err = cmp.Or(g.conflict(rules), g.parkingConflict(rules))
 	}
 	if err != nil {
 		return fmt.Errorf("topic %q: %w", t.name, err)
@@ -93,12 +93,30 @@ func (g *registry) conflict(rules engine.Rules) error {
 	return nil
 }
 
+// parkingConflict keeps parking topics from having any other use.
+func (g *registry) parkingConflict(added engine.Rules) error {
+	pairs := [][2]engine.Rules{{added, added}}
+	for _, t := range g.topics {
+		pairs = append(pairs, [2]engine.Rules{added, t.rules}, [2]engine.Rules{t.rules, added})
+	}
+	for _, pair := range pairs {
+		parker, user := pair[0], pair[1]
+		if name := parker.Chain.Parking().Parking; name != "" && (name == user.Chain.DLQ || slices.Contains(user.Consumed(), name)) {
+			return fmt.Errorf("%q is the parking topic of %q, and also the main topic, a retry topic or the DLQ of %q; give Park a topic of its own",
+				name, parker.Topic, user.Topic)
+		}
+	}
+	return nil
+}
+
 // find returns the registered topic with the given name.
 func (g *registry) find(name string) (*registered, error) {
 	switch t := g.byName[name]; {
 	case t == nil:
-		if sources := g.targets()[name].Sources; len(sources) > 0 {
-			return nil, fmt.Errorf("shunt: topic %q is not registered; it is the DLQ of %q", name, sources[0])
+		if target := g.targets()[name]; target.Parking {
+			return nil, fmt.Errorf("shunt: topic %q is not registered; it is the parking topic of %q", name, target.Sources[0])
+		} else if len(target.Sources) > 0 {
+			return nil, fmt.Errorf("shunt: topic %q is not registered; it is the DLQ of %q", name, target.Sources[0])
 		}
 		return nil, fmt.Errorf("shunt: topic %q is not registered", name)
 	case t.rules.Topic != name:
@@ -116,6 +134,9 @@ func (g *registry) targets() map[string]cluster.Target {
 			if step.Topic != "" {
 				targets[step.Topic] = cluster.Target{Sources: []string{t.rules.Topic}, Delay: step.Delay}
 			}
+		}
+		if name := t.rules.Chain.Parking().Parking; name != "" {
+			targets[name] = cluster.Target{Sources: append(targets[name].Sources, t.rules.Topic), Parking: true}
 		}
 		if dlq := t.rules.Chain.DLQ; dlq != "" {
 			targets[dlq] = cluster.Target{Sources: append(targets[dlq].Sources, t.rules.Topic)}

@@ -17,13 +17,14 @@ import (
 // A chain that has it holds a message that crashes the process, where another gives that up.
 const Forever = math.MaxInt
 
-// A RetryStep is one step of a chain. Make one with InProcess, InProcessWithBackoff or RetryTopic.
+// A RetryStep is one step of a chain. Make one with InProcess, InProcessWithBackoff, RetryTopic or Park.
 type RetryStep struct {
 	step chain.Step
 	hop  bool
+	park bool
 }
 
-// BackoffConfig sets the waits of an inline step. A zero Initial, Max or Multiplier takes the default.
+// BackoffConfig sets the waits of an inline step or of Park. A zero Initial, Max or Multiplier takes the default.
 type BackoffConfig struct {
 	Initial    time.Duration // the first wait; 1s by default, or Max if that is less
 	Max        time.Duration // no wait is longer; 30s by default, or Initial if that is more
@@ -60,6 +61,23 @@ func RetryTopic(name string, delay time.Duration, attempts int) RetryStep {
 	return RetryStep{step: chain.Step{Attempts: attempts, Topic: name, Delay: delay}, hop: true}
 }
 
+// Park makes up to attempts more calls with the given waits, as InProcessWithBackoff does, but the message
+// waits in the compacted Kafka topic named topic, and the later messages of its key wait there behind it.
+// So the key keeps its order while every other key flows and the commit moves on. Under Unordered, or
+// with a null key, a message parks alone.
+//
+// When a key's first message succeeds or is given up on, the next runs at once, with its whole chain before it.
+// Attempts and waits outlast restarts, and a parked message never expires. A handler sees the main topic's
+// Topic, Partition, Offset and Timestamp. In a batch, the messages that fail behind another of their key use no attempt.
+//
+// Park must be the last step, in a chain with no RetryTopic, and needs WithDLQ unless attempts is Forever.
+// Router.CreateTopics makes the topic, which other topics and groups may share. docs/parking.md has more.
+func Park(topic string, attempts int, cfg BackoffConfig) RetryStep {
+	s := InProcessWithBackoff(attempts, cfg)
+	s.step.Parking, s.park = topic, true
+	return s
+}
+
 func (t *Topic) fillChain(rules *engine.Rules) error {
 	for i, s := range t.steps {
 		if err := s.check(); err != nil {
@@ -72,6 +90,24 @@ func (t *Topic) fillChain(rules *engine.Rules) error {
 			return fmt.Errorf("WithDLQ: %w", err)
 		}
 		rules.Chain.DLQ = *t.dlq
+	}
+	return t.checkPark()
+}
+
+func (t *Topic) checkPark() error {
+	i := slices.IndexFunc(t.steps, func(s RetryStep) bool { return s.park })
+	switch {
+	case i < 0:
+		return nil
+	case slices.ContainsFunc(t.steps, func(s RetryStep) bool { return s.hop }):
+		return errors.New("the chain has both Park and RetryTopic, and a retry topic gives up the order that Park keeps; use one of them")
+	case i < len(t.steps)-1:
+		return fmt.Errorf("retry step %d: Park must be the last step, as a message stays parked until it is settled", i)
+	case t.dlq == nil && t.steps[i].step.Attempts != Forever:
+		return fmt.Errorf("retry step %d: Park needs WithDLQ unless its attempts are Forever, as a drop could name a record that has expired", i)
+	}
+	if err := checkName(t.steps[i].step.Parking); err != nil {
+		return fmt.Errorf("retry step %d: Park: %w", i, err)
 	}
 	return nil
 }

@@ -131,7 +131,8 @@ func (r *Router) init(brokers []string) (err error) {
 //
 // It panics, saying how to fix the call, on a nil topic or handler, an illegal name, an invalid step
 // or option, a main or retry topic that is used twice, a DLQ that is a retry topic or leads back to
-// its own chain, and a call after Run. Topics may share a DLQ, and a DLQ may be registered itself.
+// its own chain, a chain that breaks the rules of Park, and a call after Run.
+// Topics may share a DLQ, and a DLQ may be registered itself.
 func (r *Router) Register(topics ...*Topic) *Router {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -86,7 +86,7 @@ func (x *run) serve() error {
 	}
 	defer unobserve() //nolint:errcheck // it fails only for a callback that was never registered
 
-	member, err := x.check()
+	member, err := x.check(out)
 	if err != nil {
 		if x.ctx.Err() != nil {
 			return nil //nolint:nilerr // the checks were cut short by a shutdown
@@ -123,7 +123,7 @@ func (r *Router) route(t *registered) *engine.Route {
 }
 
 // check makes sure that the cluster can serve the registered topics, and returns the member to run.
-func (x *run) check() (_ *group.Member, err error) {
+func (x *run) check(out *produce.Producer) (_ *group.Member, err error) {
 	// The admin outlives the checks, so only they may be cut short by a shutdown or a silent broker.
 	ctx, cut := context.WithCancelCause(context.Background())
 	limit := x.config.Net.DialTimeout*time.Duration(len(x.brokers)-1) + max(x.config.Net.ReadTimeout, 30*time.Second)
@@ -158,7 +158,7 @@ func (x *run) check() (_ *group.Member, err error) {
 	return group.New(ctx, admin, group.Options{
 		Brokers: x.brokers, Group: x.group, Config: x.config, Negotiate: x.given == nil, Routes: x.routes,
 		Partitions: slices.DeleteFunc(partitions, func(p cluster.Partition) bool { return x.routes[p.Topic] == nil }),
-		Budget:     x.budget, Log: x.log, Drain: x.drain, Hurry: x.hurried, Awaited: x.awaited.Load,
+		Budget:     x.budget, Producer: out, Log: x.log, Drain: x.drain, Hurry: x.hurried, Awaited: x.awaited.Load,
 	})
 }
 

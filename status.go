@@ -60,9 +60,12 @@ type PartitionStatus struct {
 	// topic since it came due. For one that cannot be fetched, it is how long that has been so.
 	OldestAge time.Duration `json:"oldest_age_ns"`
 	// Drops counts the recorded drops. It is too high once their list has had to merge ranges.
-	Drops int64  `json:"drops"`
-	Held  Hold   `json:"held,omitempty"`
-	Error string `json:"error,omitempty"` // behind the hold, if it has one
+	Drops int64 `json:"drops"`
+	// Parked counts the messages in the parking topic, which are not lag. A message that waits alone counts as a key.
+	Parked     int64  `json:"parked"`
+	ParkedKeys int    `json:"parked_keys"`
+	Held       Hold   `json:"held,omitempty"`
+	Error      string `json:"error,omitempty"` // behind the hold, if it has one
 }
 
 // A Hold is why a partition, or some of its messages, cannot move. It is empty if all can.
@@ -72,6 +75,7 @@ type Hold string
 const (
 	HoldStuck           Hold = "handler stuck" // it has outlived its timeout or its canceled context
 	HoldPaused          Hold = "paused"
+	HoldStranded        Hold = "parked messages stranded" // the commit shows some, and the chain has no Park step for their topic
 	HoldPublishFailing  Hold = "publish failing"
 	HoldFetchFailing    Hold = "fetch failing"       // records cannot be read, or one batch of them is corrupt
 	HoldCommitFailing   Hold = "commit failing"      // no handler starts until a commit succeeds
@@ -103,22 +107,11 @@ func (r *Router) Status() Status {
 
 	id := x.member.Load().ID()
 	status.Member, status.MemberID = id != "", id
-	status.Partitions = append(status.Partitions, x.partitions()...)
-	return status
-}
-
-// partitions returns the status of the member's partitions, in order.
-func (x *run) partitions() []PartitionStatus {
-	member := x.member.Load()
-	if member == nil {
-		return nil
-	}
-	claims := member.Status()
-	all := make([]PartitionStatus, 0, len(claims))
+	claims := x.member.Load().Status()
 	for _, at := range slices.SortedFunc(maps.Keys(claims), cluster.Partition.Compare) {
-		all = append(all, x.partitionStatus(at, claims[at]))
+		status.Partitions = append(status.Partitions, x.partitionStatus(at, claims[at]))
 	}
-	return all
+	return status
 }
 
 func (x *run) partitionStatus(at cluster.Partition, s group.Status) PartitionStatus {
@@ -128,7 +121,7 @@ func (x *run) partitionStatus(at cluster.Partition, s group.Status) PartitionSta
 	}
 	return PartitionStatus{
 		Topic: at.Topic, Partition: at.ID, Lag: s.Lag, Running: s.Running, Waiting: s.Waiting,
-		OldestAge: age, Drops: s.Drops, Held: Hold(s.Held), Error: s.Error,
+		OldestAge: age, Drops: s.Drops, Parked: s.Parked.Messages, ParkedKeys: int(s.Parked.Keys), Held: Hold(s.Held), Error: s.Error,
 	}
 }
 

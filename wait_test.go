@@ -97,7 +97,7 @@ func TestOneThrottledTenantCostsTheOthersNothing(t *testing.T) {
 		require.Len(t, healthy, 720)
 		return healthy[719].at
 	}
-	for name, steps := range map[string][]RetryStep{"in place": {InProcess(3)}} {
+	for name, steps := range map[string][]RetryStep{"in place": {InProcess(3)}, "parked": {parks(3, time.Second)}} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				require.LessOrEqual(t, healthyIn(t, RetryAfter(errBoom, 5*time.Second), steps...), healthyIn(t, nil, steps...))

@@ -29,10 +29,10 @@
 //
 // # Time
 //
-// A router that is made with a Broker's addresses shortens its retry delays, backoffs, Unavailable
-// waits, batch waits and commit interval. Up to 10ms they are unchanged. A second takes 56ms, five
+// A router that is made with a Broker's addresses shortens its retry delays, backoffs (of Park too),
+// Unavailable and RetryAfter waits, batch waits and commit interval. Up to 10ms they are unchanged. A second takes 56ms, five
 // minutes 113ms and a day 170ms, so a longer wait still ends after a shorter one that began with it.
-// RetryMeta.NotBefore holds the shortened time. Handler and drain timeouts, and the clock that
+// RetryMeta.NotBefore holds the shortened time. Handler and drain timeouts, rate limits, and the clock that
 // handlers see, are unchanged.
 package shunttest
 
@@ -104,8 +104,9 @@ func (b *Broker) CreateTopic(topic string, partitions int) {
 	b.check("create topic "+topic, b.kafka.CreateTopic(topic, int32(partitions), keepForever))
 }
 
-// keepForever suits any retry topic: a router refuses one whose retention is shorter than its delay.
-var keepForever = map[string]string{"retention.ms": "-1"}
+// keepForever suits a topic of any kind. A router refuses a retry topic whose retention is shorter than its delay,
+// and wants opposite cleanup policies for that and for a parking topic.
+var keepForever = map[string]string{"retention.ms": "-1", "cleanup.policy": ""}
 
 // observe sees each request before the broker answers it.
 func (b *Broker) observe(req kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature

@@ -2,14 +2,19 @@ package shunttest
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // Wait returns when every running router has settled all records of its topics and retry topics:
-// each is handled, in a DLQ, or dropped. That includes records which handlers publish meanwhile.
+// each is handled, in a DLQ, or dropped. That includes records which handlers publish meanwhile,
+// and parked messages, unless their chain has Forever.
 // If no router is running yet, it first waits for one.
 //
 // After b.Timeout it fails the test with the partitions that are behind and, for routers given to
@@ -28,7 +33,10 @@ func (b *Broker) Wait() {
 	for _, g := range groups {
 		for _, s := range b.backlog(g) {
 			lines = append(lines, fmt.Sprintf("group %q, %s: %d left from offset %d%s",
-				g.Group, s.Partition, s.to-s.from, s.from, b.explain(g.Group, s)))
+				g.Group, s.Partition, s.to-s.from, s.from, b.explain(g.Group, s.Partition)))
+		}
+		for _, p := range slices.SortedFunc(maps.Keys(parked(g)), cluster.Partition.Compare) {
+			lines = append(lines, fmt.Sprintf("group %q, %s: %d parked%s", g.Group, p, parked(g)[p], b.explain(g.Group, p)))
 		}
 	}
 	if len(lines) > 0 {
@@ -40,7 +48,21 @@ func (b *Broker) Wait() {
 // record is committed, so in that order nothing can slip from one topic to another unseen.
 func (b *Broker) settled() bool {
 	groups := b.liveGroups()
-	return len(groups) > 0 && !slices.ContainsFunc(groups, func(g *kfake.GroupInfo) bool { return len(b.backlog(g)) > 0 })
+	return len(groups) > 0 && !slices.ContainsFunc(groups, func(g *kfake.GroupInfo) bool { return len(parked(g)) > 0 || len(b.backlog(g)) > 0 })
+}
+
+// parked returns how many messages g's commits show as parked, where they can run out of attempts.
+func parked(g *kfake.GroupInfo) map[cluster.Partition]int64 {
+	counts := map[cluster.Partition]int64{}
+	for topic, commits := range g.Commits {
+		for id, stored := range commits {
+			commit, _ := offsets.Decode(stored.Offset, stored.Metadata) // another program's shows none
+			if p := commit.Parking; p.Messages > 0 && !p.Endless {
+				counts[cluster.Partition{Topic: topic, ID: id}] = p.Messages
+			}
+		}
+	}
+	return counts
 }
 
 // liveGroups returns the groups that have members, with their commits, by name.
@@ -77,7 +99,7 @@ func (b *Broker) backlog(g *kfake.GroupInfo) []stretch {
 }
 
 // explain returns what the router that has s says of it, if Start was given that router.
-func (b *Broker) explain(group string, s stretch) string {
+func (b *Broker) explain(group string, s cluster.Partition) string {
 	for _, r := range b.runs {
 		status := r.router.Status()
 		for _, p := range status.Partitions {

@@ -15,11 +15,12 @@ type Chain struct {
 	DLQ   string // empty: drop
 }
 
-// A Step allows a number of further attempts, inline or through a retry topic.
+// A Step allows a number of further attempts: inline, through a retry topic, or from a parking topic.
 type Step struct {
 	Attempts int
-	Backoff  pace.Backoff  // of an inline step
-	Topic    string        // empty for an inline step
+	Backoff  pace.Backoff  // of an inline or parking step
+	Topic    string        // the retry topic, if it is that kind
+	Parking  string        // the parking topic, if it is that kind, which only the last step can be
 	Delay    time.Duration // of a retry topic
 }
 
@@ -44,14 +45,16 @@ const (
 	Outage // the attempt does not count, and is made again once the dependency is back
 	Keep   // the record stays where it is, for another replay
 	Hold   // the record keeps its place in the order, and is not run
+	Park   // the record waits in the parking topic, and its key with it
+	Stay   // a parked record that is given up on has no DLQ to go to
 )
 
 // Next is what follows a failed attempt.
 type Next struct {
 	Kind     Kind
-	Position Position      // of the next attempt, for Inline and Hop
+	Position Position      // of the next attempt, for Inline, Hop and Park
 	Wait     time.Duration // before the next attempt
-	Topic    string        // for Hop and DeadLetter
+	Topic    string        // for Hop, DeadLetter and Park
 	Asked    bool          // the handler asked for the wait, and the attempt does not count
 }
 
@@ -72,18 +75,46 @@ func (c Chain) After(pos Position) Next {
 
 // Later returns what follows an attempt at pos that is to be made again after wait.
 func (c Chain) Later(pos Position, wait time.Duration) Next {
+	if topic := c.Parking().Parking; topic != "" && wait > longestInPlace {
+		return Next{Kind: Park, Position: pos, Wait: wait, Topic: topic, Asked: true}
+	}
 	return Next{Kind: Inline, Position: pos, Wait: wait, Asked: true}
+}
+
+// longestInPlace is the longest wait that a handler can ask for without its message being parked.
+const longestInPlace = time.Second
+
+// Parking returns the step that parks, or the zero Step.
+func (c Chain) Parking() Step {
+	if last := len(c.Steps) - 1; last >= 0 && c.Steps[last].Parking != "" {
+		return c.Steps[last]
+	}
+	return Step{}
+}
+
+// Endless reports whether the chain never gives up.
+func (c Chain) Endless() bool {
+	return slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Attempts == math.MaxInt })
+}
+
+// Nearest returns the position that is most like one in an earlier form of the chain, which must have a step.
+func (c Chain) Nearest(step, attempt int) Position {
+	if step < 0 {
+		return First
+	}
+	step = min(step, len(c.Steps)-1)
+	return Position{step, min(max(attempt, 1), c.Steps[step].Attempts)}
 }
 
 // Dooms reports whether all that is left after n is inline attempts that can run out.
 func (c Chain) Dooms(n Next) bool {
 	return n.Kind == Inline && n.Counts() &&
-		!slices.ContainsFunc(c.Steps[n.Position.Step:], func(s Step) bool { return s.Topic != "" || s.Attempts == math.MaxInt })
+		!slices.ContainsFunc(c.Steps[n.Position.Step:], func(s Step) bool { return s.Topic != "" || s.Parking != "" || s.Attempts == math.MaxInt })
 }
 
 // AfterCrash returns what becomes of a record that kills the process. A chain that never gives up holds it.
 func (c Chain) AfterCrash() Next {
-	if slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Attempts == math.MaxInt }) {
+	if c.Endless() {
 		return Next{Kind: Hold}
 	}
 	return c.End()
@@ -112,6 +143,9 @@ func (c Chain) End() Next {
 
 func (c Chain) at(pos Position) Next {
 	step := c.Steps[pos.Step]
+	if step.Parking != "" {
+		return Next{Kind: Park, Position: pos, Wait: step.Backoff.Wait(pos.Attempt), Topic: step.Parking}
+	}
 	if step.Topic == "" {
 		return Next{Kind: Inline, Position: pos, Wait: step.Backoff.Wait(pos.Attempt)}
 	}

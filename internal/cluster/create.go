@@ -45,7 +45,7 @@ func (c *Client) create(name string, target Target, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	wishes := image.wishes(target.Delay)
+	wishes := image.wishes(target)
 	config, err := wishes.negotiate(func(config map[string]string, validateOnly bool) error {
 		detail := &sarama.TopicDetail{NumPartitions: image.partitions, ReplicationFactor: image.replicas, ConfigEntries: map[string]*string{}}
 		for key, value := range config {

@@ -79,21 +79,38 @@ func inherited(entry sarama.ConfigEntry) string {
 	return entry.Synonyms[i].ConfigValue
 }
 
-// wishes returns the settings of a target whose records wait for delay.
-func (m *image) wishes(delay time.Duration) wishes {
-	cleanup := wish{name: "cleanup.policy", values: []string{"delete"}}
-	if m.defaults[cleanup.name] == "delete" {
-		cleanup.values = append(cleanup.values, unset)
-	}
-	wait, kept, size := delay.Milliseconds(), m.numbers["retention.ms"], m.numbers["max.message.bytes"]
-	retention := min(max(kept, leastRetention), unlimited-wait) + wait
-	return wishes{
-		cleanup,
-		m.numberWish("retention.ms", max(wait, 1), 100*365*day, retention, kept, leastRetention, day, max(wait, hour)),
-		m.numberWish("retention.bytes", 0, 1<<50, unlimited, 1<<30),
+// wishes returns the settings of a target.
+func (m *image) wishes(target Target) wishes {
+	size := m.numbers["max.message.bytes"]
+	common := wishes{
 		m.numberWish("max.message.bytes", 0, math.MaxInt32, min(max(size, 1<<20), math.MaxInt32-headerRoom)+headerRoom, size, 1_000_000, 64<<10),
 		m.numberWish("min.insync.replicas", 0, math.MaxInt16, max(m.numbers["min.insync.replicas"], 1), 1),
 	}
+	if target.Parking {
+		return slices.Concat(wishes{m.cleanup("compact")}, common, tidying)
+	}
+	wait, kept := target.Delay.Milliseconds(), m.numbers["retention.ms"]
+	retention := min(max(kept, leastRetention), unlimited-wait) + wait
+	return append(wishes{
+		m.cleanup("delete"),
+		m.numberWish("retention.ms", max(wait, 1), 100*365*day, retention, kept, leastRetention, day, max(wait, hour)),
+		m.numberWish("retention.bytes", 0, 1<<50, unlimited, 1<<30),
+	}, common...)
+}
+
+// tidying has compaction remove what is settled from a parking topic within a day, however quiet that is.
+var tidying = wishes{
+	{name: "segment.ms", values: []string{formatLimit(4 * hour), unset}},
+	{name: "max.compaction.lag.ms", values: []string{formatLimit(6 * hour), unset}},
+	{name: "delete.retention.ms", values: []string{formatLimit(6 * hour), unset}},
+}
+
+func (m *image) cleanup(policy string) wish {
+	w := wish{name: "cleanup.policy", values: []string{policy}}
+	if m.defaults[w.name] == policy {
+		w.values = append(w.values, unset)
+	}
+	return w
 }
 
 // numberWish returns a wish for best, or else for the largest of the others or the cluster's default.

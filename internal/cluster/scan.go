@@ -25,7 +25,7 @@ func (c *Client) Scan(ctx context.Context, p Partition, want offsets.Set, visit 
 	for len(want) > 0 {
 		var chunk Chunk
 		err := c.Retry(ctx, func() (err error) {
-			chunk, err = s.advance(ctx, p, want[0].From)
+			chunk, err = s.Advance(ctx, p, want[0].From)
 			return err
 		})
 		if err != nil {
@@ -48,8 +48,8 @@ func (c *Client) Scan(ctx context.Context, p Partition, want offsets.Set, visit 
 
 var errNothingYet = errors.New("the leader has nothing at that offset")
 
-// advance is a Read that gets past offset or fails. It waits out a quota, however long that takes.
-func (s *Scanner) advance(ctx context.Context, p Partition, offset int64) (Chunk, error) {
+// Advance is a Read that gets past offset or fails. It waits out a quota, however long that takes.
+func (s *Scanner) Advance(ctx context.Context, p Partition, offset int64) (Chunk, error) {
 	chunk, err := s.Read(ctx, p, offset)
 	for errors.Is(err, ErrThrottled) {
 		chunk, err = s.Read(ctx, p, offset)

@@ -25,6 +25,7 @@ var (
 type Scanner struct {
 	client *Client
 	leader *sarama.Broker
+	usual  int32
 	size   int32 // of the next fetch; less than the usual size while a corrupt batch lies ahead
 
 	redirected bool // a leader has sent it to a follower in place of an answer
@@ -32,8 +33,11 @@ type Scanner struct {
 
 // NewScanner returns a scanner that connects when it is first used. It must be closed.
 func (c *Client) NewScanner() *Scanner {
-	return &Scanner{client: c, size: c.Config().Consumer.Fetch.Default}
+	return &Scanner{client: c, usual: c.Config().Consumer.Fetch.Default, size: c.Config().Consumer.Fetch.Default}
 }
+
+// Resize sets how much a fetch asks for.
+func (s *Scanner) Resize(bytes int32) { s.usual, s.size = bytes, bytes }
 
 // Close hangs up. A later Read connects anew.
 func (s *Scanner) Close() {
@@ -55,7 +59,7 @@ type Chunk struct {
 // It returns those before a corrupt batch, and ErrCorrupt only when that is the first.
 func (s *Scanner) Read(ctx context.Context, p Partition, offset int64) (Chunk, error) {
 	const largest = 64 << 20
-	usual := s.client.Config().Consumer.Fetch.Default
+	usual := s.usual
 	for {
 		block, err := s.fetch(ctx, p, offset)
 		if errors.Is(err, ErrCorrupt) && s.size > 1 {

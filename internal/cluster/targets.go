@@ -8,10 +8,11 @@ import (
 	"time"
 )
 
-// A Target is a retry topic or a DLQ.
+// A Target is a retry topic, a parking topic or a DLQ.
 type Target struct {
 	Sources []string      // the main topics whose records it takes
-	Delay   time.Duration // that its records wait; 0 for a DLQ
+	Delay   time.Duration // that its records wait; 0 for the other two
+	Parking bool
 }
 
 // CheckTargets returns an error that names each target that would lose records.
@@ -31,6 +32,9 @@ func (c *Client) CheckTargets(targets map[string]Target) error {
 
 // check returns an error if a topic with config would lose the target's records.
 func (t Target) check(name string, config map[string]string) error {
+	if t.Parking {
+		return checkParking(name, config["cleanup.policy"])
+	}
 	var errs []error
 	if policy := config["cleanup.policy"]; strings.Contains(policy, "compact") {
 		errs = append(errs, fmt.Errorf("topic %q is compacted (cleanup.policy=%s) and would lose records that share a key; set cleanup.policy=delete",
@@ -41,6 +45,13 @@ func (t Target) check(name string, config map[string]string) error {
 			name, time.Duration(ms)*time.Millisecond, t.Delay))
 	}
 	return errors.Join(errs...)
+}
+
+func checkParking(name, policy string) error {
+	if policy == "" || strings.TrimSpace(policy) == "compact" {
+		return nil
+	}
+	return fmt.Errorf("parking topic %q has cleanup.policy=%s, under which parked messages expire; set cleanup.policy=compact", name, policy)
 }
 
 func number(config map[string]string, name string) (int64, bool) {

@@ -22,15 +22,15 @@ type Call struct {
 }
 
 // Begin waits until a call for the given offsets may be made from seat. Its error is ErrBlamed, or
-// says why the call has to be put off.
-func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (*Call, error) {
+// says why the call has to be put off. The log and the status name the first record by offset.
+func (g *Guard) Begin(ctx context.Context, at offsets.Set, offset int64, seat *Seat) (*Call, error) {
 	var degree offsets.Suspicion
 	g.update(func(e *evidence) { degree, _ = e.against(at) })
 	switch {
 	case degree == offsets.Owned:
 		return nil, g.announce(ctx, at, degree)
 	case degree == offsets.Blamed:
-		g.Log.Error("message crashed the process; it is not run again", "offset", at[0].From)
+		g.Log.Error("message crashed the process; it is not run again", "offset", offset)
 		return nil, ErrBlamed
 	case degree == offsets.Alone && time.Since(g.began) < calmFor:
 		return nil, ErrTooSoon
@@ -39,7 +39,7 @@ func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (*Call, e
 	c, alone := &Call{guard: g, ctx: ctx, exposed: at}, degree >= offsets.Running
 	c.takeBack = sync.OnceFunc(func() { c.withdraw(alone) })
 	if alone {
-		if err := g.clearStage(ctx, at[0].From, seat); err != nil {
+		if err := g.clearStage(ctx, offset, seat); err != nil {
 			return nil, err
 		}
 	}
@@ -49,7 +49,7 @@ func (g *Guard) Begin(ctx context.Context, at offsets.Set, seat *Seat) (*Call, e
 	}
 	if alone {
 		c.overtime = time.AfterFunc(max(aloneFor, g.Timeout), func() {
-			g.Log.Warn("message that runs alone has not returned; others go on, and a crash does not count against it", "offset", at[0].From)
+			g.Log.Warn("message that runs alone has not returned; others go on, and a crash does not count against it", "offset", offset)
 			c.takeBack()
 		})
 	}

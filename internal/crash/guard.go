@@ -134,6 +134,9 @@ func (g *Guard) Crashes(passed int64, last bool) (crashes offsets.Crashes) {
 	return crashes
 }
 
+// Dismiss clears the records that the process has not died of alone.
+func (g *Guard) Dismiss() { g.update((*evidence).dismiss) }
+
 // update calls fn under the lock, after it has let go of suspicions that have run out.
 func (g *Guard) update(fn func(*evidence)) {
 	g.mu.Lock()

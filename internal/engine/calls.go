@@ -5,6 +5,7 @@ import "time"
 // calls keeps track of a partition's running handlers.
 type calls struct {
 	running       int           // messages in handlers
+	recalled      int           // those of them that are parked messages
 	highest       int64         // offset that has been given to a handler
 	startedAt     time.Duration // when one last started
 	timed         map[*timedCall]struct{}
@@ -22,8 +23,12 @@ func newCalls() calls { return calls{highest: -1, timed: map[*timedCall]struct{}
 
 // begin counts a call for batch, which is in offset order.
 func (c *calls) begin(batch []*entry, now time.Duration) {
-	c.running += len(batch)
-	c.highest, c.startedAt = max(c.highest, batch[len(batch)-1].offset), now
+	c.running, c.startedAt = c.running+len(batch), now
+	if batch[0].recalled != nil {
+		c.recalled += len(batch)
+	} else {
+		c.highest = max(c.highest, batch[len(batch)-1].offset)
+	}
 }
 
 // watch has t count as stuck once it has outlived its timeout by more than it should need to return.
@@ -32,9 +37,11 @@ func (c *calls) watch(t *timedCall, offset int64, timeout, now time.Duration) {
 	c.timed[t] = struct{}{}
 }
 
-// end undoes begin for a batch of n, and any watch of t.
-func (c *calls) end(n int, t *timedCall) {
-	c.running -= n
+// end undoes begin, and any watch of t.
+func (c *calls) end(batch []*entry, t *timedCall) {
+	if c.running -= len(batch); batch[0].recalled != nil {
+		c.recalled -= len(batch)
+	}
 	c.ignoresCancel = c.ignoresCancel && c.running > 0
 	if c.anyTimed() {
 		delete(c.timed, t)

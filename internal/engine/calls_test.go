@@ -18,7 +18,7 @@ func TestACallIsStuckASecondAfterItsTimeout(t *testing.T) {
 	require.True(t, c.anyStuck(time.Hour))
 
 	c.outlivedCancel()
-	c.end(3, timed)
+	c.end(entriesOf("abc"), timed)
 	require.False(t, c.anyStuck(time.Hour))
 	require.EqualValues(t, 2, c.highest)
 }

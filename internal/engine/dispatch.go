@@ -11,7 +11,7 @@ func (p *Partition) scheduleLocked() {
 
 // runnableLocked forms the next batch, and reports whether it, or a retry, lacks only a slot.
 func (p *Partition) runnableLocked() bool {
-	return p.mayStartLocked() && (p.freshLocked() || p.scheduler.hasRetry()) && !p.tokens.awaited()
+	return p.mayStartLocked() && (p.freshLocked() || p.scheduler.hasRetry() || p.recallLocked()) && !p.tokens.awaited()
 }
 
 // mayStartLocked reports whether handlers may start. Work that cannot be committed would be done twice,
@@ -27,7 +27,7 @@ func (p *Partition) heldLocked(probe bool) bool {
 
 // freshLocked reports whether a batch of messages that have not been tried is to go now.
 func (p *Partition) freshLocked() bool {
-	return (p.scheduler.full() || p.formLocked()) && (!p.brake.on() || p.alarm.reached(p.brake.nextAt))
+	return (p.scheduler.full() || p.formLocked()) && p.scheduler.free() && (!p.brake.on() || p.alarm.reached(p.brake.nextAt))
 }
 
 // formLocked fills the next batch from the records that are due, and reports whether it should go now.
@@ -76,8 +76,7 @@ func (p *Partition) admitLocked() bool {
 // skipLocked settles a record that an earlier owner has finished. It keeps a place in the window like
 // any other, or each restart would let the partition run a further prefetch ahead.
 func (p *Partition) skipLocked(e *entry) {
-	p.intake.charge(-e.size)
-	p.window.settle(e, false)
+	p.passLocked(e, false)
 	p.intake.regulate()
 }
 
@@ -92,19 +91,24 @@ func (p *Partition) takeLocked(spent []*entry, probe bool) []*entry {
 		return spent[:0]
 	}
 	// Retries are older and go first, but a probe prefers a message that has not been tried,
-	// so that one which always fails cannot keep an outage going.
-	switch fresh := p.freshLocked(); {
-	case fresh && (probe || !s.hasRetry()):
-		if p.tokens.take(s.formed()) {
-			if p.brake.on() {
-				p.brake.started(p.alarm.read())
-			}
-			return s.take(spent)
-		}
-	case s.hasRetry():
+	// so that one which always fails cannot keep an outage going. New and parked messages take turns.
+	switch fresh, due := p.freshLocked(), p.recallLocked(); {
+	case s.hasRetry() && (!probe || !fresh && !due):
 		if p.tokens.take(s.retrySize()) {
 			return s.takeRetry(spent)
 		}
+	case due && (!fresh || !p.recalls.wentLast):
+		if p.tokens.take(len(p.recalls.next)) {
+			p.recalls.wentLast = true
+			p.lot.Cut()
+			s.lend(p.recalls.next)
+			return p.recalls.take(spent)
+		}
+	case fresh && p.tokens.take(s.formed()):
+		if p.recalls.wentLast = false; p.brake.on() {
+			p.brake.started(p.alarm.read())
+		}
+		return s.take(spent)
 	}
 	return spent[:0]
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/crash"
+	"github.com/shunt/shunt/internal/park"
 )
 
 // A state is where an entry is on its way.
@@ -16,17 +17,18 @@ type state uint8
 const (
 	waiting    state = iota // for its turn, or in a backoff
 	running                 // a worker owns its Delivery and trail
-	publishing              // its forward owns the record's bytes
+	publishing              // its forward or the lot has the record's bytes
 	settled
 	dropped // settled too
 )
 
-// An entry is a record in the window.
+// An entry is a record in the window, or a parked message that is to run.
 type entry struct {
 	Delivery
-	stored *sarama.ConsumerMessage // Record as it is in the log, if interceptors have seen it
-	trail  *trail                  // nil until there is something to remember
-	key    *keyQueue               // under ByKey, while it holds or awaits its key
+	stored   *sarama.ConsumerMessage // Record as it is in the log, if interceptors have seen it
+	trail    *trail                  // nil until there is something to remember
+	key      *keyQueue               // under ByKey, while it holds or awaits its key
+	recalled *recalled               // what e is part of, if it is a parked message
 
 	offset   int64
 	size     int64
@@ -37,6 +39,7 @@ type entry struct {
 	state    state
 	care     crash.Care
 	detached bool // Record is
+	drop     bool // it is to settle as a drop, once the lot has caught up
 }
 
 // original returns the record as it is in the log.
@@ -49,10 +52,22 @@ func (e *entry) hashKey() { e.keyHash = maphash.Bytes(keySeed, e.Record.Key) | 1
 
 // line returns a number that e shares with the messages that wait behind it if it fails, or 0 if none does.
 func (e *entry) line(ordering Ordering) uint64 {
-	if ordering == Unordered || e.Record.Key == nil {
+	switch {
+	case e.recalled != nil:
+		return e.recalled.line
+	case ordering == Unordered:
 		return 0
+	default:
+		return park.KeyOf(e.Record.Key)
 	}
-	return maphash.Bytes(keySeed, e.Record.Key) | 1
+}
+
+// mark names the span of the failure that parked e, if there was one.
+func (e *entry) mark() string {
+	if e.recalled == nil {
+		return ""
+	}
+	return e.recalled.trace
 }
 
 // detach copies the record out of its fetch. No handler may be using it.

@@ -103,6 +103,8 @@ func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
 	var log *slog.Logger
 	switch next.Kind {
 	case chain.Outage: // the lane's hold has a line of its own
+	case chain.Stay:
+		p.logKept(offset, t.fault.Text)
 	case chain.Drop, chain.Hold:
 		log = p.route.Log.Logger // never rationed, as the line may be all that anyone sees of the message
 	case chain.DeadLetter:
@@ -123,6 +125,8 @@ func (p *Partition) logFailure(offset int64, t *trail, next chain.Next) {
 		log.LogAttrs(p.ctx, slog.LevelWarn, "replayed message failed again", attrs...)
 	case chain.Inline:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; retrying in process", append(attrs, slog.Duration("wait", next.Wait))...)
+	case chain.Park:
+		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; parking it", append(attrs, slog.String("to", next.Topic), slog.Duration("wait", next.Wait))...)
 	case chain.Hop:
 		log.LogAttrs(p.ctx, slog.LevelWarn, "message failed; sending it on for a later retry", append(attrs, slog.String("to", next.Topic))...)
 	default:

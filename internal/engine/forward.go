@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -27,6 +28,7 @@ type forward struct {
 	p       *Partition
 	entry   *entry // valid under the lock, until the partition closes
 	offset  int64
+	parked  bool // the record is, and stays so if it cannot be stored
 	trail   *trail
 	next    chain.Next
 
@@ -40,23 +42,32 @@ type forward struct {
 	span telemetry.Span
 }
 
-func (w *worker) newForward(e *entry, next chain.Next) *forward {
-	p, rec := w.p, e.original()
-	f := &forward{p: p, entry: e, offset: e.offset, trail: e.trail, next: next, ctx: w.ctx}
+// newForward returns a forward in the trace of ctx.
+func (p *Partition) newForward(ctx context.Context, e *entry, next chain.Next) *forward {
+	rec := e.original()
+	f := &forward{p: p, entry: e, offset: e.offset, parked: e.recalled != nil, trail: e.trail, next: next, ctx: ctx}
 	if e.Meta != nil {
 		f.meta = *e.Meta
 	} else {
 		f.meta = header.First(rec, p.route.Group)
 	}
-	if p.route.Batched && p.route.Tracer != nil {
-		f.ctx = p.route.Tracer.Extract(w.ctx, e.Record) // the batch's span stands in where the record has no trace
-	}
-
 	f.arrival = chain.Position{Step: f.meta.Step, Attempt: f.meta.StepAttempt}
 	f.request = produce.Request{Owner: f, Meta: &f.meta}
 	f.load(rec)
 	f.address()
 	return f
+}
+
+// sendLocked hands f to the producer.
+func (p *Partition) sendLocked(e *entry, f *forward) {
+	if e.recalled == nil {
+		p.window.publish(e, forwardSize)
+		p.intake.charge(forwardSize)
+	} else {
+		e.state = publishing
+	}
+	p.forwards.sent()
+	p.route.Sender.Send(&f.request)
 }
 
 // load puts the bytes of rec in the request.
@@ -104,11 +115,18 @@ func (f *forward) outcome() Outcome {
 	return DeadLettered
 }
 
+func (f *forward) kind() telemetry.Destination {
+	if f.next.Kind == chain.Hop {
+		return telemetry.ToRetry
+	}
+	return telemetry.ToDLQ
+}
+
 // Retry implements produce.Owner: a publish is retried for as long as handlers may run.
 func (f *forward) Retry(err error) bool {
 	p := f.p
 	if !f.failing {
-		p.route.Metrics.Published(f.next.Kind == chain.Hop, true)
+		p.route.Metrics.Published(f.kind(), 1, true)
 		f.detach()
 	}
 	f.request.Message.Timestamp = time.Now() // retention counts from it, and a topic may refuse an old one
@@ -127,7 +145,7 @@ func (f *forward) Done(err error) {
 	p := f.p
 	f.span.EndSend(&f.request.Message, err)
 	if err == nil || !f.failing {
-		p.route.Metrics.Published(f.next.Kind == chain.Hop, err != nil)
+		p.route.Metrics.Published(f.kind(), 1, err != nil)
 	}
 	outcome := f.outcome()
 	switch {
@@ -136,7 +154,9 @@ func (f *forward) Done(err error) {
 			p.route.Sender.Send(&f.request)
 			return
 		}
-		outcome = Dropped
+		if outcome = Dropped; f.parked {
+			outcome = Parked
+		}
 	case err != nil:
 		outcome = Redeliver
 	}
@@ -152,7 +172,9 @@ func (f *forward) settle(outcome Outcome) bool {
 	defer p.mu.Unlock()
 	p.forwards.done(f.failing)
 	settles := outcome != Redeliver && p.phase != closed
-	if settles {
+	if settles && outcome == Parked {
+		p.keepLocked(f.entry, fmt.Errorf("dead letter of offset %d: %w", f.offset, produce.ErrTooLarge))
+	} else if settles {
 		p.settleLocked(f.entry, outcome)
 	}
 	p.progressedLocked()
@@ -167,6 +189,10 @@ func (f *forward) reroute() bool {
 		if log := p.route.Log.rationed(logAnomaly); log != nil {
 			log.LogAttrs(p.ctx, slog.LevelWarn, "record is too large to forward",
 				append(p.at(f.offset), slog.String("to", f.next.Topic))...)
+		}
+		if f.parked {
+			p.logKept(f.offset, produce.ErrTooLarge.Error())
+			return false
 		}
 		f.next = p.route.Chain.Instead(f.next)
 		if f.next.Kind == chain.Drop {

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
+
+	"github.com/shunt/shunt/internal/park"
 )
 
 // A Hold is a reason why a partition is not moving freely.
@@ -13,6 +16,7 @@ const (
 	Free            Hold = ""
 	Stuck           Hold = "handler stuck"
 	Paused          Hold = "paused"
+	Stranded        Hold = "parked messages stranded"
 	PublishFailing  Hold = "publish failing"
 	FetchFailing    Hold = "fetch failing"
 	CommitFailing   Hold = "commit failing"
@@ -29,7 +33,7 @@ const (
 
 // Holds lists every hold but Free.
 var Holds = []Hold{
-	Stuck, Paused, PublishFailing, FetchFailing, CommitFailing, Crashed, Isolating, Unavailable,
+	Stuck, Paused, Stranded, PublishFailing, FetchFailing, CommitFailing, Crashed, Isolating, Unavailable,
 	PrefetchFull, BackingOff, RateLimited, Busy, TransactionOpen, NotDue,
 }
 
@@ -53,7 +57,7 @@ type outsideHolds struct {
 	commitErr error // while it is set, no handler starts
 }
 
-// HoldFetch says why no records arrive: FetchFailing with its cause, TransactionOpen, or Free.
+// HoldFetch says why no records arrive: FetchFailing, PublishFailing or Stranded with its cause, TransactionOpen, or Free.
 func (p *Partition) HoldFetch(hold Hold, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -69,17 +73,20 @@ func (p *Partition) HoldCommit(cause error) {
 }
 
 // holdLocked returns the most telling hold and the error behind it, given whether a queued record is due.
-func (p *Partition) holdLocked(due bool) (Hold, string) {
+func (p *Partition) holdLocked(due bool, parked park.Status) (Hold, string) {
 	lane, backoff, suspect, now := p.route.Lane.State(), p.backoffs.telling(), p.route.Stage.Suspect(), p.alarm.now
+	publishErr := cmp.Or(p.forwards.err(), parked.WriteErr)
 	switch {
 	case p.calls.anyStuck(now):
 		return Stuck, ""
 	case lane.Paused:
 		return Paused, ""
-	case p.forwards.err() != nil:
-		return PublishFailing, p.forwards.err().Error()
-	case p.outside.fetch == FetchFailing:
-		return FetchFailing, p.outside.fetchErr.Error()
+	case publishErr != nil:
+		return PublishFailing, publishErr.Error()
+	case p.outside.fetch.outranks(CommitFailing):
+		return p.outside.fetch, p.outside.fetchErr.Error()
+	case parked.ReadErr != nil:
+		return FetchFailing, parked.ReadErr.Error()
 	case p.outside.commitErr != nil:
 		return CommitFailing, p.outside.commitErr.Error()
 	case backoff.hold.outranks(Unavailable):
@@ -98,6 +105,8 @@ func (p *Partition) holdLocked(due bool) (Hold, string) {
 		return RateLimited, ""
 	case (p.calls.running > 0 || p.submitted) && p.window.waitedSince(p.calls.startedAt, now) >= busyAfter:
 		return Busy, ""
+	case p.recalls.unsentErr() != nil: // it holds up no other message
+		return PublishFailing, p.recalls.unsentErr().Error()
 	default:
 		return p.outside.fetch, ""
 	}

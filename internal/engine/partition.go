@@ -10,6 +10,7 @@ import (
 
 	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/park"
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
@@ -50,6 +51,8 @@ type Partition struct {
 	backoffs  backoffs
 	forwards  forwards
 	outside   outsideHolds
+	lot       *park.Lot // nil unless the chain parks; set once, before any handler runs
+	recalls   recalls
 
 	inheritance inheritance // its guard does not change after Start, and is read without the lock
 
@@ -97,8 +100,17 @@ func (p *Partition) settleLocked(e *entry, outcome Outcome) {
 	} else {
 		p.route.Count(outcome, 1)
 	}
+	if drop := outcome == Dropped || outcome == Failed; p.lot == nil {
+		p.passLocked(e, drop)
+	} else {
+		p.settleWithLotLocked(e, drop)
+	}
+}
+
+// passLocked lets the window pass e.
+func (p *Partition) passLocked(e *entry, drop bool) {
 	p.intake.charge(-e.size)
-	p.window.settle(e, outcome == Dropped || outcome == Failed)
+	p.window.settle(e, drop)
 }
 
 // progressedLocked follows up on records that have settled.

@@ -6,6 +6,7 @@
 //
 // It serves every ordering, with and without batches. What differs between a main topic, a retry
 // topic and a replay is in a Policy, and whoever stores the Progress decides its format.
+// A message that is parked leaves the window for a park.Lot, and comes back to the same workers when it is due.
 //
 // A Partition joins the parts. Each part owns its state, has no lock, and knows no other part's
 // fields; the partition's one mutex guards them all. A method whose name ends in Locked needs that mutex.
@@ -58,6 +59,7 @@ type Outcome string
 const (
 	Success      Outcome = "success"
 	Retried      Outcome = "retried" // it is stored in a retry topic
+	Parked       Outcome = "parked"  // it waits in the parking topic
 	DeadLettered Outcome = "dlq"
 	Dropped      Outcome = "dropped"
 	Redeliver    Outcome = "redeliver" // its publish had not succeeded when the partition was released
@@ -67,7 +69,7 @@ const (
 )
 
 // Outcomes lists those that a main or retry topic counts.
-var Outcomes = []Outcome{Success, Retried, DeadLettered, Dropped, Redeliver, Canceled, OtherGroup}
+var Outcomes = []Outcome{Success, Retried, Parked, DeadLettered, Dropped, Redeliver, Canceled, OtherGroup}
 
 // Rules are what a registered topic asks for.
 type Rules struct {

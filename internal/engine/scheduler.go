@@ -17,6 +17,8 @@ type scheduler struct {
 	ordering Ordering
 	size     int
 	limit    int64 // no entry past this offset joins a batch
+	// divert, if set, sees each entry whose turn has come, and reports whether it has taken it away.
+	divert func(*entry) bool
 
 	next    []*entry             // the batch being formed
 	room    int                  // for entries in next: size, or less on account of one that is isolated
@@ -52,9 +54,15 @@ func (s *scheduler) wants() bool {
 		for !s.full() && k.waiting.Len() > 0 && k.first().offset <= s.limit && s.fits(k.first().care) {
 			s.join(k.waiting.Pop())
 		}
+		if k.out == 0 && s.limit == math.MaxInt64 { // all that it gave were diverted
+			s.vacate(k)
+		}
 	}
-	return !s.full() && (s.ordering != ByPartition || s.out == 0)
+	return !s.full() && s.free()
 }
+
+// free reports whether the ordering lets a new batch start.
+func (s *scheduler) free() bool { return s.ordering != ByPartition || s.out == 0 }
 
 // fits reports whether an entry that needs such care can join the next batch. If not, that batch is full.
 func (s *scheduler) fits(care crash.Care) bool {
@@ -75,6 +83,10 @@ func (s *scheduler) add(e *entry) {
 			k.waiting.Push(e)
 			return
 		}
+		if s.join(e); k.out == 0 {
+			s.vacate(k)
+		}
+		return
 	}
 	s.join(e)
 }
@@ -93,10 +105,18 @@ func (s *scheduler) queueOf(hash uint64) *keyQueue {
 	return k
 }
 
+// join puts e in the next batch, unless it is diverted.
 func (s *scheduler) join(e *entry) {
-	if e.key != nil {
-		e.key.out++
-		e.key.round = s.round
+	k := e.key
+	if s.divert != nil && (k == nil || k.out == 0) {
+		if e.key = nil; s.divert(e) {
+			return
+		}
+		e.key = k
+	}
+	if k != nil {
+		k.out++
+		k.round = s.round
 	}
 	if len(s.next) == 0 || e.due < s.since {
 		s.since = e.due
@@ -137,6 +157,9 @@ func (s *scheduler) take(spent []*entry) []*entry {
 	return batch
 }
 
+// lend counts as out a batch that comes from elsewhere.
+func (s *scheduler) lend(batch []*entry) { s.out += len(batch) }
+
 // release lets the entries behind e run.
 func (s *scheduler) release(e *entry) {
 	s.out--
@@ -145,15 +168,20 @@ func (s *scheduler) release(e *entry) {
 		return
 	}
 	e.key = nil
-	switch k.out--; {
-	case k.out > 0:
-	case k.waiting.Len() > 0:
-		s.ready.Push(k)
-	default:
-		delete(s.keys, k.hash)
-		k.waiting.Shrink()
-		s.spare = append(s.spare, k)
+	if k.out--; k.out == 0 {
+		s.vacate(k)
 	}
+}
+
+// vacate gives a key that has nothing out to the next entry that waits for it.
+func (s *scheduler) vacate(k *keyQueue) {
+	if k.waiting.Len() > 0 {
+		s.ready.Push(k)
+		return
+	}
+	delete(s.keys, k.hash)
+	k.waiting.Shrink()
+	s.spare = append(s.spare, k)
 }
 
 // stopAfter keeps entries past offset from running.

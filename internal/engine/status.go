@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"time"
+
+	"github.com/shunt/shunt/internal/park"
 )
 
 // Status is a snapshot of a partition.
@@ -14,6 +16,7 @@ type Status struct {
 	// how long it has been awaited.
 	Overdue time.Duration
 	Created int64 // that record's timestamp in Unix milliseconds, or 0 or less
+	Parked  park.Status
 	Held    Hold
 	Error   string
 }
@@ -25,7 +28,7 @@ func (p *Partition) Status() Status {
 	now := p.alarm.read()
 	queued, due, firstDue := p.intake.count(now)
 	admitted := p.window.unsettled()
-	s := Status{Lag: int64(admitted - p.delays.notDue(now) + due), Running: p.calls.running, Waiting: admitted - p.calls.running + queued}
+	s := Status{Lag: int64(admitted - p.delays.notDue(now) + due), Running: p.calls.running, Waiting: admitted - p.calls.running + p.calls.recalled + queued}
 	if due == queued && p.phase != loading && p.phase != closed {
 		s.Lag += p.intake.unfetched(p.src.End())
 	}
@@ -41,7 +44,10 @@ func (p *Partition) Status() Status {
 		s.Overdue = p.intake.awaitedFor(now)
 	}
 
-	s.Held, s.Error = p.holdLocked(due > 0)
+	if p.lot != nil {
+		s.Parked = p.lot.Status()
+	}
+	s.Held, s.Error = p.holdLocked(due > 0, s.Parked)
 	if s.Held == Free && s.Lag == 0 && s.Waiting > 0 {
 		s.Held = NotDue
 	}

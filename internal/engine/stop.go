@@ -42,10 +42,13 @@ func (p *Partition) Stop(terms Terms) {
 
 	if terms.Publishes != nil {
 		ctx, cancel := terms.Publishes()
-		p.await(func() bool { return p.forwards.awaited() == 0 }, ctx.Done())
+		p.await(func() bool { return p.forwards.awaited() == 0 && (p.lot == nil || p.lot.Flushed()) }, ctx.Done())
 		cancel()
 	}
 	p.close()
+	if p.lot != nil {
+		p.lot.Wait()
+	}
 }
 
 func (p *Partition) advance(to phase) {
@@ -87,15 +90,26 @@ func (p *Partition) close() {
 	p.tokens.stop()
 	p.intake.close()
 	p.route.Lane.Withdraw(p)
-	for e := range p.window.all() {
-		if e.trail == nil {
-			continue
-		}
-		outcome := Canceled
-		if e.state == publishing {
-			outcome = Redeliver
-		}
-		e.trail.end(outcome)
-		p.route.Count(outcome, 1)
+	if p.lot != nil {
+		p.lot.Close()
 	}
+	for e := range p.window.all() {
+		p.abandonLocked(e)
+	}
+	for e := range p.recalls.lingering {
+		p.abandonLocked(e)
+	}
+}
+
+// abandonLocked ends the delivery of an entry that has not settled, if it has begun.
+func (p *Partition) abandonLocked(e *entry) {
+	if e.trail == nil {
+		return
+	}
+	outcome := Canceled
+	if e.state == publishing {
+		outcome = Redeliver
+	}
+	e.trail.end(outcome)
+	p.route.Count(outcome, 1)
 }

@@ -17,12 +17,16 @@ var errHeldMeanwhile = errors.New("the topic was held while the message waited t
 // called, it reaches the verdicts and reports false.
 func (w *worker) announce() bool {
 	p := w.p
-	var at offsets.Set
-	for _, e := range w.batch {
-		at = at.Extend(offsets.Range{From: e.offset, To: e.offset + 1})
+	guard, at := p.inheritance.guard, make(offsets.Set, len(w.batch))
+	for i, e := range w.batch {
+		number := e.offset
+		if e.recalled != nil {
+			guard, number = p.recalls.inheritance.guard, e.recalled.ref.Seq()
+		}
+		at[i] = offsets.Range{From: number, To: number + 1}
 	}
 	var err error
-	w.announced, err = p.inheritance.guard.Begin(p.ctx, at, &w.seat)
+	w.announced, err = guard.Begin(p.ctx, at.Union(nil), w.batch[0].offset, &w.seat) // the union is in order
 	switch {
 	case err == nil && w.goAhead():
 		return true

@@ -8,15 +8,18 @@ import (
 	"time"
 
 	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/park"
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
 // A verdict is what becomes of an entry after an attempt. It is reached without the lock and
 // applied with it. An entry with the zero verdict was cut short, and stays unsettled.
 type verdict struct {
-	outcome Outcome  // it is settled
-	forward *forward // it is to be published
-	retry   Hold     // it is to run again, and is held like this meanwhile
+	outcome Outcome     // it is settled
+	forward *forward    // it is to be published
+	parks   bool        // it is to wait in the lot
+	state   *park.State // to be stored with it there; nil for none or no change
+	retry   Hold        // it is to run again, and is held like this meanwhile
 	wait    time.Duration
 	own     bool // the wait is not for others of its batch to share
 	doomed  bool // only inline attempts are left to it
@@ -84,7 +87,7 @@ func (w *worker) judge(err error) {
 			line := e.line(p.route.Ordering)
 			if first, ok := leaders[line]; ok {
 				v = w.follow(e, fault, w.verdicts[first])
-			} else if v = w.fail(e, fault, mark); line != 0 && v.own && i+1 < len(w.batch) {
+			} else if v = w.fail(e, fault, mark); line != 0 && (v.own || p.lot != nil) && i+1 < len(w.batch) {
 				leaders[line] = i
 			}
 		}
@@ -109,6 +112,9 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 	t.fault = fault
 	t.span.Exception(fault)
 	next := p.src.Policy.After(t.position, mark)
+	if next.Kind == chain.Drop && e.recalled != nil { // a drop could name a record that has expired
+		next = chain.Next{Kind: chain.Stay, Topic: p.route.Chain.Parking().Parking}
+	}
 	if next.Counts() {
 		t.attempts, t.failures = t.attempts+1, t.failures+1
 	}
@@ -119,9 +125,20 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 		return verdict{retry: Unavailable, wait: next.Wait}
 	case chain.Inline:
 		t.position = next.Position
-		return verdict{retry: BackingOff, wait: p.route.Scale(next.Wait), own: next.Asked, doomed: p.route.Chain.Dooms(next)}
+		v := verdict{retry: BackingOff, wait: p.route.Scale(next.Wait), own: next.Asked, doomed: p.route.Chain.Dooms(next)}
+		if e.recalled != nil && next.Counts() {
+			v.state = w.stateOf(e, next)
+		}
+		return v
 	case chain.Hop, chain.DeadLetter:
-		return verdict{forward: w.newForward(e, next)}
+		v := verdict{forward: p.newForward(w.traceOf(e), e, next)}
+		if e.recalled != nil {
+			v.state = w.stateOf(e, next)
+		}
+		return v
+	case chain.Park, chain.Stay:
+		t.end(Parked)
+		return verdict{parks: true, state: w.stateOf(e, next)}
 	case chain.Hold:
 		t.fault.Text = fmt.Sprintf("offset %d: %s", e.offset, fault.Text)
 		return verdict{retry: Crashed, wait: MaxWait}
@@ -136,10 +153,23 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 
 // follow has e wait behind an earlier message of its key that failed in the same batch. It uses no attempt.
 func (w *worker) follow(e *entry, fault telemetry.Fault, leader verdict) verdict {
-	t := w.p.trailOf(e)
+	t, v := w.p.trailOf(e), verdict{retry: leader.retry, wait: leader.wait, own: leader.own}
 	t.fault = fault
-	w.tell(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: chain.Next{Kind: chain.Inline, Wait: leader.wait}})
-	return verdict{retry: leader.retry, wait: leader.wait, own: leader.own}
+	next := chain.Next{Kind: chain.Inline, Wait: leader.wait}
+	switch {
+	case leader.retry == Unavailable:
+		next.Kind = chain.Outage
+	case leader.retry != Free:
+	case leader.parks || e.recalled != nil:
+		next, v = chain.Next{Kind: chain.Park, Topic: w.p.route.Chain.Parking().Parking}, verdict{parks: true}
+	default: // the earlier one is given up on, so it is this one's turn
+		v = verdict{retry: BackingOff, own: true}
+	}
+	w.tell(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: next})
+	if v.parks {
+		t.end(Parked)
+	}
+	return v
 }
 
 // holdLane tells the lane if the dependency was unavailable. The first message that said so speaks for its batch.
@@ -186,15 +216,12 @@ func (p *Partition) applyLocked(batch []*entry, verdicts []verdict) {
 	}
 	for i, e := range batch {
 		switch v := verdicts[i]; {
+		case p.lot != nil && p.applyParkingLocked(e, v):
 		case v.outcome != "":
 			p.scheduler.release(e)
 			p.settleLocked(e, v.outcome)
 		case v.forward != nil:
-			// It is queued before its key is released, so a key's hops stay in order.
-			p.window.publish(e, forwardSize)
-			p.intake.charge(forwardSize)
-			p.forwards.sent()
-			p.route.Sender.Send(&v.forward.request)
+			p.sendLocked(e, v.forward) // before its key is released, so that a key's hops stay in order
 			p.scheduler.release(e)
 		default:
 			e.state = waiting

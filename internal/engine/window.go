@@ -70,6 +70,7 @@ func (w *window) push(q queued, detached bool) *entry {
 	w.spare = w.spare[:len(w.spare)-1]
 	e.Record, e.offset, e.size, e.fetched, e.due = q.rec, q.rec.Offset, q.size, q.fetched, q.due
 	e.state, e.detached, e.keyHash, e.care = waiting, detached, 0, crash.None
+	e.drop = false
 	if q.stored != nil {
 		e.stored = q.stored
 	}
@@ -111,7 +112,7 @@ func (w *window) keyOf(e *entry) uint64 {
 	return e.keyHash
 }
 
-// publish leaves the record of e to a forward, which takes so many more bytes.
+// publish leaves the record of e to a forward or the lot, which takes so many more bytes.
 func (w *window) publish(e *entry, bytes int64) {
 	w.keyOf(e)
 	e.state, e.created, e.Record, e.stored = publishing, e.Record.Timestamp.UnixMilli(), nil, nil

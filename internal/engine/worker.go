@@ -58,7 +58,11 @@ func (p *Partition) Work(probe bool) {
 		w.leave()
 	}()
 	for w.next() {
-		w.readHistories()
+		if w.batch[0].recalled != nil {
+			w.beginRecalled()
+		} else {
+			w.readHistories()
+		}
 		if !w.watched || w.announce() {
 			w.conclude(w.call())
 		}
@@ -75,7 +79,7 @@ func (w *worker) next() bool {
 	if len(w.batch) == 0 {
 		p.submitted, w.arrived = false, p.alarm.now
 	} else {
-		p.calls.end(len(w.batch), &w.timed)
+		p.calls.end(w.batch, &w.timed)
 		p.applyLocked(w.batch, w.verdicts)
 		clear(w.verdicts)
 		w.verdicts = w.verdicts[:0]
@@ -164,18 +168,26 @@ func (w *worker) startSpan() {
 	p := w.p
 	first := p.trailOf(w.batch[0])
 	if p.route.Batched {
-		recs := make([]*sarama.ConsumerMessage, len(w.batch))
+		recs, marks := make([]*sarama.ConsumerMessage, len(w.batch)), make([]string, len(w.batch))
 		for i, e := range w.batch {
-			recs[i] = e.Record
+			recs[i], marks[i] = e.Record, e.mark()
 		}
-		w.ctx, w.span = p.route.Tracer.ProcessBatch(p.ctx, recs)
+		w.ctx, w.span = p.route.Tracer.ProcessBatch(p.ctx, recs, marks)
 		w.span.Position(first.position.Step, first.attempts+1)
 		return
 	}
 	if first.ctx == nil {
-		first.ctx, first.span = p.route.Tracer.Process(p.ctx, w.batch[0].Record)
+		first.ctx, first.span = p.route.Tracer.Process(p.ctx, w.batch[0].Record, w.batch[0].mark())
 	}
 	w.ctx = first.ctx
+}
+
+// traceOf returns a context in the trace of e. A batch's span stands in where the record has none.
+func (w *worker) traceOf(e *entry) context.Context {
+	if r := w.p.route; r.Batched && r.Tracer != nil {
+		return r.Tracer.Resume(w.ctx, e.Record, e.mark())
+	}
+	return w.ctx
 }
 
 // leave ends the turn.

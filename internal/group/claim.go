@@ -62,10 +62,16 @@ func (ms *membership) serve(sess sarama.ConsumerGroupSession, owned sarama.Consu
 		ms.Log.Warn("topic is back; reading it from the group's commit, or from its start if that was deleted with it",
 			"topic", c.id.Topic, "partition", c.id.ID)
 	}
-	c.engine.Stop(engine.Terms{
+	terms := engine.Terms{
 		Drain:     func() (context.Context, context.CancelFunc) { return ms.drainTerm(sess.Context(), ms.conn.ctx) },
 		Publishes: ms.publishTerm,
-	})
+	}
+	if errors.Is(cause, errJournalLost) {
+		terms.Drain = nil // the partition may be another member's
+		ms.Log.Warn("lost hold of the parking topic; starting the partition again if it is still this member's",
+			"topic", c.id.Topic, "partition", c.id.ID, "error", cause)
+	}
+	c.engine.Stop(terms)
 	ms.handOver(c)
 	return cause
 }

@@ -17,13 +17,17 @@ import (
 var errOtherLog = errors.New("the log no longer has the record by which the commit knows it")
 
 // inherit starts the claim from what the partition's last owner has left, as far as that holds for this log.
-func (r *reader) inherit(topic topicState, stored offsets.Commit) error {
+func (r *reader) inherit(topic topicState, stored offsets.Commit) (*ledger.Ledger, error) {
 	c, from, logID := r.claim, stored.Unwitnessed(), offsets.LogID(r.claim.id.Topic, topic.id, r.claim.id.ID)
+	route := r.Routes[c.id.Topic]
+	if err := stranded(c.id, stored, route); err != nil {
+		return nil, err
+	}
 	var end int64
 	if stored.NeedsWitness() || !stored.Crashes.Empty() {
 		var err error
 		if end, err = r.conn.data.GetOffset(c.id.Topic, c.id.ID, sarama.OffsetNewest); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if stored.NeedsWitness() {
@@ -31,33 +35,41 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) error {
 		case err == nil:
 			from = stored
 		case !errors.Is(err, errOtherLog) && !errors.Is(err, cluster.ErrCorrupt) && !errors.Is(err, cluster.ErrLegacyFormat):
-			return err
+			return nil, err
 		default:
 			r.Log.Warn("cannot tell that the commit was written for this log; repeating what was finished beyond it",
 				"topic", c.id.Topic, "partition", c.id.ID, "error", err)
 		}
 	}
 	if err := c.ctx.Err(); err != nil {
-		return err // the requests can outlast the claim, and what follows is for the partition's next one
+		return nil, err // the requests can outlast the claim, and what follows is for the partition's next one
 	}
 	if r.survivors.remove(c.id, from.Offset) {
-		from.Crashes = from.Crashes.Survived()
+		from.Crashes, from.ParkedCrashes = from.Crashes.Survived(), from.ParkedCrashes.Survived()
+	}
+	if from.Parking.Topic != route.Chain.Parking().Parking {
+		from.Parking, from.ParkedCrashes = offsets.Parking{}, offsets.Crashes{}
 	}
 	from.Witness.Log = logID
 	if r.fromStart {
 		stored.Offset = -1 // whatever it is, from is to replace it
 	}
 
-	finished, route := from.Finished.All(), r.Routes[c.id.Topic]
-	guard := crash.NewGuard(from, end, crash.Options{
+	guard := crash.NewGuard(from, end, r.guardOptions())
+	c.engine.Start(from.Offset, from.Finished.All(), guard)
+	book := ledger.New(from, c.engine, guard)
+	c.marks.start(topic.life, book, stored)
+	return book, nil
+}
+
+func (r *reader) guardOptions() crash.Options {
+	c, route := r.claim, r.Routes[r.claim.id.Topic]
+	return crash.Options{
 		Stage: route.Stage, CommitInterval: r.Config.Consumer.Offsets.AutoCommit.Interval,
 		Prefetch: route.Prefetch, Timeout: route.Timeout, Partition: c.id.String(),
 		Commit: func(ctx context.Context) error { return r.commits.now(ctx, c) },
 		Log:    r.Log.With("topic", c.id.Topic, "partition", c.id.ID),
-	})
-	c.engine.Start(from.Offset, finished, guard)
-	c.marks.start(topic.life, ledger.New(from, c.engine, guard), stored)
-	return nil
+	}
 }
 
 // verify returns nil if the partition's log, which ends at end, has the witness.

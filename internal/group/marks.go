@@ -13,7 +13,7 @@ type marks struct {
 	mu        sync.Mutex      // taken before the ledger's
 	life      context.Context // of the topic that the offsets belong to; nil before start
 	ledger    *ledger.Ledger
-	pinned    *offsets.Commit // replaces the ledger's
+	pinned    *int64 // replaces all that the ledger says of the partition's own log
 	committed offsets.Commit
 	err       error // of the last try to commit
 }
@@ -25,11 +25,11 @@ func (k *marks) start(life context.Context, from *ledger.Ledger, committed offse
 	k.life, k.ledger, k.committed = life, from, committed
 }
 
-// pin makes mark the last, whatever the ledger says afterwards.
-func (k *marks) pin(mark offsets.Commit) {
+// pin makes offset the last mark, whatever the ledger says afterwards.
+func (k *marks) pin(offset int64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.pinned = &mark
+	k.pinned = &offset
 }
 
 func (k *marks) started() bool {
@@ -67,10 +67,11 @@ func (k *marks) pending() (mark offsets.Commit, ok bool) {
 }
 
 func (k *marks) latestLocked() offsets.Commit {
+	mark := k.ledger.Commit()
 	if k.pinned != nil {
-		return *k.pinned
+		return offsets.Commit{Offset: *k.pinned, Parking: mark.Parking, ParkedCrashes: mark.ParkedCrashes}
 	}
-	return k.ledger.Commit()
+	return mark
 }
 
 // release makes the marks from now on those of a partition that has stopped. It returns the

@@ -19,6 +19,7 @@ import (
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
+	"github.com/shunt/shunt/internal/produce"
 )
 
 // watchInterval is how often a member looks at its topics, its assignment and its quiet partitions.
@@ -34,6 +35,7 @@ type Options struct {
 	Routes     map[string]*engine.Route // by main or retry topic
 	Partitions []cluster.Partition      // of those topics, at the start
 	Budget     *engine.Budget
+	Producer   *produce.Producer // may be nil if no chain parks
 	Log        *slog.Logger
 
 	// Drain is how long handlers may go on after their partition is taken away.
@@ -54,6 +56,8 @@ type Member struct {
 	commits *committer
 	loader  *chore[map[cluster.Partition]offsets.Commit]
 
+	parking map[string]parkingTopic // by name
+
 	survivors survivors
 
 	// Set by Run, before any claim.
@@ -71,7 +75,13 @@ type Member struct {
 // New returns a member that has not joined yet. Run closes the admin.
 func New(ctx context.Context, admin *cluster.Client, opts Options) (*Member, error) {
 	m := &Member{Options: opts, admin: admin, names: slices.Sorted(maps.Keys(opts.Routes)), claims: map[cluster.Partition]*claim{}}
-	m.topics = newTopicWatch(admin, m.Group, m.names, m.Log)
+	m.parking = map[string]parkingTopic{}
+	for _, route := range m.Routes {
+		if name := route.Chain.Parking().Parking; name != "" && m.parking[name].store == nil {
+			m.parking[name] = m.newParkingTopic(name)
+		}
+	}
+	m.topics = newTopicWatch(admin, m.Group, slices.AppendSeq(slices.Clone(m.names), maps.Keys(m.parking)), m.Log)
 	m.commits, m.loader = newCommitter(m), newChore(m.loadCommits)
 	return m, m.chooseStarts(ctx)
 }
@@ -95,6 +105,9 @@ func (m *Member) Run(ctx context.Context) error {
 	chores.Go(func() { m.topics.run(m.lasting, watchInterval) })
 	chores.Go(func() { m.commits.run(m.lasting, m.Config.Consumer.Offsets.AutoCommit.Interval) })
 	chores.Go(func() { m.loader.run(m.lasting, time.Hour) })
+	for _, topic := range m.parking {
+		chores.Go(func() { topic.run(m.lasting) })
+	}
 	chores.Go(func() { m.survey(m.lasting) })
 	chores.Go(func() { pace.Every(m.ctx, watchInterval, newAuditor(m).audit) })
 	chores.Go(func() { pace.Every(m.ctx, shedInterval, m.shed) })

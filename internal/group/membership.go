@@ -190,7 +190,9 @@ func (ms *membership) ConsumeClaim(sess sarama.ConsumerGroupSession, owned saram
 	for replaced := false; ; {
 		cause := ms.serve(sess, owned, replaced)
 		replaced = errors.Is(cause, cluster.ErrRecreated) || errors.Is(cause, errTruncated)
-		if !replaced && !errors.Is(cause, errReappeared) {
+		if errors.Is(cause, errJournalLost) {
+			pace.Reconnect.Sleep(sess.Context(), 3) // its cause may last
+		} else if !replaced && !errors.Is(cause, errReappeared) {
 			return nil
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/ledger"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/telemetry"
@@ -72,6 +73,9 @@ func (r *reader) backOff(err error, try int) bool {
 
 func (r *reader) fetchFailed(err error) {
 	r.claim.stream.failed(err)
+	if holdFor(err) == engine.Stranded {
+		return // the survey has a line for it
+	}
 	r.fetchLog.Do(func() {
 		r.Log.Warn("fetch failed; retrying", "topic", r.claim.id.Topic, "partition", r.claim.id.ID, "error", err)
 	})
@@ -90,12 +94,13 @@ func (r *reader) starting() bool {
 func (r *reader) start() bool {
 	for try := 1; ; try++ {
 		topic, from, err := r.findStart()
+		var book *ledger.Ledger
 		if err == nil {
-			err = r.inherit(topic, from)
+			book, err = r.inherit(topic, from)
 		}
 		if err == nil {
 			r.life, r.denials = topic.life, grace{}
-			return true
+			return r.openLot(book)
 		}
 		if !r.backOff(err, try) {
 			return false
@@ -228,7 +233,7 @@ func (r *reader) relocate() error {
 		r.Routes[c.id.Topic].Metrics.Missed(telemetry.Truncated, next-end)
 		r.Log.Error("log ends short of the group's position; reading it again from its start",
 			"topic", c.id.Topic, "partition", c.id.ID, "count", next-end, "position", next, "end", end)
-		c.marks.pin(offsets.Commit{Offset: oldest})
+		c.marks.pin(oldest)
 		c.end(errTruncated)
 	}
 	return nil

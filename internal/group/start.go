@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,14 +11,17 @@ import (
 	"github.com/shunt/shunt/internal/offsets"
 )
 
-// chooseStarts checks that the group's commits can be read, and under OffsetNewest notes the
-// ends of the main topics for which it has none at all.
+// chooseStarts checks that the group's commits can be read and show no parked messages that would be
+// stranded, and under OffsetNewest notes the ends of the main topics for which it has none at all.
 func (m *Member) chooseStarts(ctx context.Context) error {
 	var commits map[cluster.Partition]offsets.Commit
 	err := m.admin.Retry(ctx, func() (err error) {
 		commits, err = m.admin.Commits(m.Group, m.Partitions, nil)
 		return err
 	})
+	for _, p := range m.Partitions {
+		err = cmp.Or(err, stranded(p, commits[p], m.Routes[p.Topic]))
+	}
 	if err != nil || m.Config.Consumer.Offsets.Initial != sarama.OffsetNewest {
 		return err
 	}

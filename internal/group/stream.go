@@ -13,7 +13,7 @@ type stream struct {
 	consumer sarama.PartitionConsumer // nil between two
 	paused   bool
 	cause    error // the latest reason why nothing arrives
-	caughtUp bool  // a probe has found nothing to fetch, since the survey last asked
+	caughtUp bool  // since the survey last asked, a probe has found nothing to fetch, or parked messages were being read
 }
 
 // attach sets the consumer, or with nil removes it.
@@ -66,7 +66,14 @@ func (s *stream) failed(cause error) {
 func (s *stream) confirm() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.caughtUp = s.consumer != nil
+	s.caughtUp = s.caughtUp || s.consumer != nil
+}
+
+// progressed records that nothing arrives because the claim is still reading its parked messages.
+func (s *stream) progressed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.caughtUp = true
 }
 
 // health reports whether the stream has been in order since the last call, given whether

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/pace"
+	"github.com/shunt/shunt/internal/park"
 )
 
 const (
@@ -95,14 +96,13 @@ func (s *surveyor) look(c *claim, e *surveyEntry) (moved bool) {
 	if e.quiet++; ok {
 		e.quiet = 0
 	}
-	hold := engine.FetchFailing
+	hold := holdFor(cause)
 	switch {
+	case hold == engine.Stranded:
 	case e.quiet < quietRounds, cause == nil && e.quiet < 2*quietRounds:
 		hold = engine.Free
 	case cause == nil:
 		cause = errNoAnswer
-	case errors.Is(cause, errOpenTransaction):
-		hold = engine.TransactionOpen
 	}
 	c.engine.HoldFetch(hold, cause)
 
@@ -112,6 +112,20 @@ func (s *surveyor) look(c *claim, e *surveyEntry) (moved bool) {
 	}
 	s.announce(c, e, status)
 	return moved
+}
+
+// holdFor returns the hold of a partition that gets no records for the given cause, which may be nil.
+func holdFor(cause error) engine.Hold {
+	switch {
+	case errors.Is(cause, errOpenTransaction):
+		return engine.TransactionOpen
+	case errors.As(cause, new(strandedError)):
+		return engine.Stranded
+	case errors.As(cause, new(park.WriteError)):
+		return engine.PublishFailing
+	default:
+		return engine.FetchFailing
+	}
 }
 
 // announce logs the beginning and end of the holds that have no line of their own.
@@ -130,6 +144,8 @@ func (s *surveyor) announce(c *claim, e *surveyEntry, status engine.Status) {
 	switch log := s.m.Log; status.Held {
 	case engine.FetchFailing:
 		log.Warn("fetch is failing; partition waits", append(at, "error", status.Error)...)
+	case engine.Stranded:
+		log.Error("parked messages are stranded; partition waits", append(at, "error", status.Error)...)
 	case engine.PrefetchFull:
 		log.Warn("prefetch is used up; partition waits for its oldest message", append(at, "error", status.Error)...)
 	case engine.Busy:

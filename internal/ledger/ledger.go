@@ -14,6 +14,7 @@ import (
 type Partition interface {
 	Progress() engine.Progress
 	Ahead() engine.Ahead
+	Parked() (_ offsets.Parking, firstSeq int64)
 }
 
 // A Ledger carries a partition's commit on from the one that its claim started with. The offset and the
@@ -26,6 +27,8 @@ type Ledger struct {
 	// commit has the offset and the list as they are now. Its finished work and witness are the last owner's.
 	commit   offsets.Commit
 	released bool
+
+	parkedGuard *crash.Guard // nil until the partition has its parked messages
 }
 
 // New returns a ledger that starts at from, whose witness has the partition's Log. It is the only caller of Progress.
@@ -42,6 +45,10 @@ func (l *Ledger) Commit() offsets.Commit {
 	crashes := l.guard.Crashes(l.commit.Offset, l.released)
 	ahead := l.partition.Ahead()
 	l.advanceLocked()
+	if l.parkedGuard != nil { // after the offset, so that it counts every parked record that this has passed
+		parking, first := l.partition.Parked()
+		l.commit.Parking, l.commit.ParkedCrashes = parking, l.parkedGuard.Crashes(first, l.released).Minus(offsets.Span(0, first))
+	}
 
 	commit, passed := l.commit, offsets.Span(0, l.commit.Offset)
 	commit.Set, commit.Crashes = slices.Clone(commit.Set), crashes.Minus(passed)
@@ -51,6 +58,35 @@ func (l *Ledger) Commit() offsets.Commit {
 		commit.Witness.Offset, commit.Witness.Record = ahead.Last.Offset, ahead.Last.Record
 	}
 	return commit
+}
+
+// Parking returns what the commit says of parked messages.
+func (l *Ledger) Parking() (offsets.Parking, offsets.Crashes) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.commit.Parking, l.commit.ParkedCrashes
+}
+
+// SetParking says where the parked messages are, while they are being read. What was known of crashes
+// is forgotten if they are not where they were.
+func (l *Ledger) SetParking(parking offsets.Parking) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if parking.Log != l.commit.Parking.Log {
+		l.commit.ParkedCrashes = offsets.Crashes{}
+	}
+	l.commit.Parking = parking
+}
+
+// Attach calls attach, which gives the partition its parked messages or reports false.
+// From then on the partition says where they are, and guard what is known of crashes.
+func (l *Ledger) Attach(guard *crash.Guard, attach func() bool) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if attach() {
+		l.parkedGuard = guard
+	}
+	return l.parkedGuard != nil
 }
 
 // Drops returns the list of drops as it is now.

@@ -34,6 +34,8 @@ func start(from offsets.Commit) (*ledger.Ledger, *partition, *crash.Guard) {
 	return ledger.New(from, p, guard), p, guard
 }
 
+func (*partition) Parked() (offsets.Parking, int64) { return offsets.Parking{}, 0 }
+
 func TestALedgerKeepsWhatItInheritedUntilTheOffsetPassesIt(t *testing.T) {
 	t.Parallel()
 	from := offsets.Commit{

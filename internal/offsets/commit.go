@@ -19,6 +19,9 @@ type Commit struct {
 	Finished Finished // from Offset on
 	Crashes  Crashes  // from Offset on
 	Witness  Witness  // counts only if NeedsWitness
+
+	Parking       Parking
+	ParkedCrashes Crashes // by the messages' numbers in their journal
 }
 
 // NeedsWitness reports whether c says something about single records that would do harm in another log.
@@ -26,15 +29,26 @@ func (c Commit) NeedsWitness() bool { return !c.Finished.empty() || c.Crashes.ac
 
 // Unwitnessed returns what can be trusted of c in any log.
 func (c Commit) Unwitnessed() Commit {
-	return Commit{Offset: c.Offset, List: c.List, Crashes: c.Crashes.unproven()}
+	c.Finished, c.Crashes, c.Witness = Finished{}, c.Crashes.unproven(), Witness{}
+	return c
 }
 
 // Metadata returns what is stored with the offset, in at most limit bytes or else with just one range of
-// the list. Crashes get their room first, then the list, and finished work gets what is left.
+// the list. Parking gets its room first, then crashes, then the list, and finished work gets what is left.
 func (c Commit) Metadata(limit int) string {
-	var crashes, witness string
+	var parking, crashes, witness string
+	if c.Parking.Topic != "" {
+		parking = c.section(parkingSection, c.Parking.encode())
+	}
+	if parking != "" && len(c.Fit(0).encode())+len(parking) > limit {
+		parking = "" // the next owner has to search for the journal
+	}
+	limit -= len(parking)
 	if !c.Crashes.Empty() {
 		crashes = c.section(crashesSection, c.Crashes.encode(c.Offset))
+	}
+	if !c.ParkedCrashes.Empty() {
+		crashes += c.section(parkedCrashesSection, c.ParkedCrashes.encode(0))
 	}
 	if c.Crashes.accuses() {
 		witness = c.section(logSection, c.Witness.encode())
@@ -51,10 +65,10 @@ func (c Commit) Metadata(limit int) string {
 			finished, witness = c.section(finishedSection, body), log
 		}
 	}
-	if c.ID == 0 && len(c.Set) == 0 && crashes == "" && finished == "" {
+	if c.ID == 0 && len(c.Set) == 0 && crashes == "" && finished == "" && parking == "" {
 		return ""
 	}
-	return list + witness + finished + crashes
+	return list + witness + finished + crashes + parking
 }
 
 // Decode reads what Commit.Metadata wrote for offset. After an error, the commit holds the parts that are sound.
@@ -73,7 +87,8 @@ func Decode(offset int64, metadata string) (c Commit, err error) {
 
 // Equal reports whether c and d say the same.
 func (c Commit) Equal(d Commit) bool {
-	return c.SameWork(d) && slices.EqualFunc(c.Crashes[:], d.Crashes[:], slices.Equal) && (c.Witness == d.Witness || !c.NeedsWitness())
+	return c.SameWork(d) && c.Crashes.equal(d.Crashes) && (c.Witness == d.Witness || !c.NeedsWitness()) &&
+		c.Parking == d.Parking && c.ParkedCrashes.equal(d.ParkedCrashes)
 }
 
 // SameWork reports whether c and d say the same about what is settled.

@@ -28,6 +28,8 @@ func (c Crashes) Empty() bool {
 	return !slices.ContainsFunc(c[:], func(s Set) bool { return len(s) > 0 })
 }
 
+func (c Crashes) equal(d Crashes) bool { return slices.EqualFunc(c[:], d[:], slices.Equal) }
+
 // Minus returns c without the given offsets.
 func (c Crashes) Minus(cleared Set) Crashes {
 	for i := range c {

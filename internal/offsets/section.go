@@ -12,9 +12,11 @@ import (
 
 // The sections that can follow the list. Each is ";name=" and then, in base64 like the list, a body and its checksum.
 const (
-	logSection      = "log"
-	finishedSection = "finished"
-	crashesSection  = "crashes"
+	logSection           = "log"
+	finishedSection      = "finished"
+	crashesSection       = "crashes"
+	parkingSection       = "parking"
+	parkedCrashesSection = "parked-crashes"
 )
 
 // section returns the text of one of c's sections.
@@ -48,6 +50,10 @@ func (c *Commit) readSections(text string) error {
 			c.Finished, ok = decodeFinished(body, c.Offset)
 		case crashesSection:
 			c.Crashes, ok = decodeCrashes(body, c.Offset)
+		case parkingSection:
+			c.Parking, ok = decodeParking(body)
+		case parkedCrashesSection:
+			c.ParkedCrashes, ok = decodeCrashes(body, 0)
 		default:
 			continue
 		}

@@ -68,11 +68,13 @@ func (l *link) serve(queue []*shipment) {
 func (l *link) nextRequest(queue []*shipment) int {
 	room := min(maxRequest, int(sarama.MaxRequestSize), cmp.Or(int(l.ceiling), maxRequest))
 	room -= framing + len(l.client.Config().ClientID)
+	taken := map[cluster.Partition]bool{} // a request has one batch for each, and fenced writers can share one
 	for n, s := range queue {
 		room -= s.size + framing + len(s.partition.Topic)
-		if n > 0 && (room < 0 || s.alone || queue[0].alone) {
+		if n > 0 && (room < 0 || s.alone || queue[0].alone || taken[s.partition]) {
 			return n
 		}
+		taken[s.partition] = true
 	}
 	return len(queue)
 }

@@ -17,18 +17,23 @@ type streak struct {
 
 // backOff tells the owners of reqs about err, waits, and returns the requests still wanted, in order.
 func (p *Producer) backOff(s *streak, topic string, reqs []*Request, err error) []*Request {
-	if s.tries++; s.tries == 1 || s.denied != cluster.Denied(err) {
-		s.since, s.denied = time.Now(), cluster.Denied(err)
-	}
-	if p.opts.OnFailure != nil && p.ctx.Err() == nil {
-		p.opts.OnFailure(topic, err, time.Since(s.since))
-	}
+	p.report(s, topic, err)
 	if reqs = p.keepWanted(reqs, err); len(reqs) == 0 {
 		*s = streak{}
 		return nil
 	}
 	pace.Reconnect.Sleep(p.ctx, s.tries)
 	return p.keepWanted(reqs, err)
+}
+
+// report adds a failed try to its streak, and tells of it.
+func (p *Producer) report(s *streak, topic string, err error) {
+	if s.tries++; s.tries == 1 || s.denied != cluster.Denied(err) {
+		s.since, s.denied = time.Now(), cluster.Denied(err)
+	}
+	if p.opts.OnFailure != nil && p.ctx.Err() == nil {
+		p.opts.OnFailure(topic, err, time.Since(s.since))
+	}
 }
 
 func (p *Producer) keepWanted(reqs []*Request, err error) []*Request {

@@ -17,6 +17,10 @@ type Backlog struct {
 	Lag    int64
 	Oldest time.Duration
 	Hold   string // empty for none
+
+	Parks              bool // its chain does
+	Parked, ParkedKeys int64
+	OldestParked       time.Duration
 }
 
 // A source is one router's part of its group's gauges.
@@ -41,7 +45,7 @@ func (m *Meter) Observe(backlogs func() []Backlog, holds []string) (stop func() 
 	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		m.observe(o, own.withPeers(), holds)
 		return nil
-	}, m.lag, m.age, m.held)
+	}, m.lag, m.age, m.held, m.parked, m.parkedKeys, m.parkedAge)
 	if err != nil {
 		return nil, fmt.Errorf("register gauges: %w", err)
 	}
@@ -80,12 +84,21 @@ func (s *source) withPeers() []Backlog {
 func (m *Meter) observe(o metric.Observer, backlogs []Backlog, holds []string) {
 	sums, held := map[string]Backlog{}, map[Backlog]int64{}
 	for _, b := range backlogs {
-		sums[b.Topic] = Backlog{Lag: sums[b.Topic].Lag + b.Lag, Oldest: max(sums[b.Topic].Oldest, b.Oldest)}
+		sum := sums[b.Topic]
+		sums[b.Topic] = Backlog{
+			Lag: sum.Lag + b.Lag, Oldest: max(sum.Oldest, b.Oldest), Parks: sum.Parks || b.Parks,
+			Parked: sum.Parked + b.Parked, ParkedKeys: sum.ParkedKeys + b.ParkedKeys, OldestParked: max(sum.OldestParked, b.OldestParked),
+		}
 		held[Backlog{Topic: b.Topic, Hold: b.Hold}]++
 	}
 	for topic, sum := range sums {
 		o.ObserveInt64(m.lag, sum.Lag, m.attributes(topic))
 		o.ObserveFloat64(m.age, sum.Oldest.Seconds(), m.attributes(topic))
+		if sum.Parks {
+			o.ObserveInt64(m.parked, sum.Parked, m.attributes(topic))
+			o.ObserveInt64(m.parkedKeys, sum.ParkedKeys, m.attributes(topic))
+			o.ObserveFloat64(m.parkedAge, sum.OldestParked.Seconds(), m.attributes(topic))
+		}
 		for _, hold := range holds {
 			o.ObserveInt64(m.held, held[Backlog{Topic: topic, Hold: hold}], m.attributes(topic, keyHold.String(hold)))
 		}

@@ -23,19 +23,23 @@ type Meter struct {
 	lag       metric.Int64ObservableGauge
 	age       metric.Float64ObservableGauge
 	held      metric.Int64ObservableGauge
+
+	parked     metric.Int64ObservableGauge
+	parkedKeys metric.Int64ObservableGauge
+	parkedAge  metric.Float64ObservableGauge
 }
 
 // NewMeter makes the instruments of a router in the given consumer group.
 func NewMeter(provider metric.MeterProvider, group string) (*Meter, error) {
 	m := &Meter{provider: provider, group: group, meter: provider.Meter(Scope)}
-	var errs [8]error
+	var errs [11]error
 	m.processed, errs[0] = m.meter.Int64Counter("shunt.messages.processed",
 		metric.WithUnit("{message}"), metric.WithDescription("Finished deliveries."))
 	m.duration, errs[1] = m.meter.Float64Histogram("shunt.handler.duration",
 		metric.WithUnit("s"), metric.WithDescription("Time taken by one handler call."),
 		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60))
 	m.published, errs[2] = m.meter.Int64Counter("shunt.messages.published",
-		metric.WithUnit("{message}"), metric.WithDescription("Publishes to retry topics and DLQs."))
+		metric.WithUnit("{message}"), metric.WithDescription("Publishes to retry topics, parking topics and DLQs."))
 	m.inflight, errs[3] = m.meter.Int64UpDownCounter("shunt.messages.inflight",
 		metric.WithUnit("{message}"), metric.WithDescription("Deliveries that hold a worker slot."))
 	m.lag, errs[4] = m.meter.Int64ObservableGauge("shunt.consumer.lag",
@@ -46,6 +50,12 @@ func NewMeter(provider metric.MeterProvider, group string) (*Meter, error) {
 		metric.WithUnit("{partition}"), metric.WithDescription("Partitions that are held, by the reason."))
 	m.missed, errs[7] = m.meter.Int64Counter("shunt.messages.missed",
 		metric.WithUnit("{message}"), metric.WithDescription("Offsets that left the log from under the group."))
+	m.parked, errs[8] = m.meter.Int64ObservableGauge("shunt.parked.messages",
+		metric.WithUnit("{message}"), metric.WithDescription("Messages that are parked."))
+	m.parkedKeys, errs[9] = m.meter.Int64ObservableGauge("shunt.parked.keys",
+		metric.WithUnit("{key}"), metric.WithDescription("Keys that have parked messages."))
+	m.parkedAge, errs[10] = m.meter.Float64ObservableGauge("shunt.parked.oldest_age",
+		metric.WithUnit("s"), metric.WithDescription("Time since the oldest parked message was parked."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("create instruments: %w", err)
 	}
@@ -63,7 +73,20 @@ type Metrics struct {
 	losses    map[Loss][]metric.AddOption
 }
 
-type publish struct{ hop, failed bool }
+// A Destination is a kind of topic that a router publishes to.
+type Destination string
+
+// The destinations.
+const (
+	ToRetry   Destination = "retry"
+	ToParking Destination = "park"
+	ToDLQ     Destination = "dlq"
+)
+
+type publish struct {
+	to     Destination
+	failed bool
+}
 
 // Topic returns the metrics of a registered topic whose deliveries can have these outcomes. Each series
 // starts at 0 here: one that appeared with its first event would hide that event from a rate or an increase.
@@ -88,9 +111,9 @@ func (m *Meter) Topic(name string, outcomes []string) *Metrics {
 	for _, o := range outcomes {
 		t.outcomes[o] = started(m.processed, keyOutcome.String(o))
 	}
-	for hop, kind := range map[bool]string{true: "retry", false: "dlq"} {
+	for _, to := range []Destination{ToRetry, ToParking, ToDLQ} {
 		for _, failed := range []bool{false, true} {
-			t.publishes[publish{hop, failed}] = started(m.published, keyKind.String(kind), keyError.Bool(failed))
+			t.publishes[publish{to, failed}] = started(m.published, keyKind.String(string(to)), keyError.Bool(failed))
 		}
 	}
 	for _, why := range []Loss{Expired, Truncated, Recreated} {
@@ -130,10 +153,10 @@ func (t *Metrics) Attempted(ctx context.Context, took time.Duration, failed bool
 	t.meter.duration.Record(ctx, took.Seconds(), attrs...)
 }
 
-// Published counts a publish to a retry topic, or else to a DLQ.
-func (t *Metrics) Published(hop, failed bool) {
-	if t != nil {
-		t.meter.published.Add(context.Background(), 1, t.publishes[publish{hop, failed}]...)
+// Published counts n publishes.
+func (t *Metrics) Published(to Destination, n int, failed bool) {
+	if t != nil && n > 0 {
+		t.meter.published.Add(context.Background(), int64(n), t.publishes[publish{to, failed}]...)
 	}
 }
 

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/IBM/sarama"
@@ -36,27 +37,44 @@ func Detach(ctx context.Context) context.Context {
 	return trace.ContextWithSpanContext(ctx, trace.SpanContext{})
 }
 
-// Extract returns ctx with the trace and baggage that rec carries.
-func (t *Tracer) Extract(ctx context.Context, rec *sarama.ConsumerMessage) context.Context {
+// Resume returns ctx with the trace and baggage that rec carries. A parked record keeps its headers, so
+// the span that it goes on from is named by mark, which is "" for other records.
+func (t *Tracer) Resume(ctx context.Context, rec *sarama.ConsumerMessage, mark string) context.Context {
 	c := carrier(rec.Headers)
-	return t.propagator.Extract(ctx, &c)
+	ctx = t.propagator.Extract(ctx, &c)
+	if len(mark) != 16+8+1 {
+		return ctx
+	}
+	raw := []byte(mark)
+	span := trace.SpanContextFromContext(ctx).WithTraceID(trace.TraceID(raw)).WithSpanID(trace.SpanID(raw[16:]))
+	return trace.ContextWithRemoteSpanContext(ctx, span.WithTraceFlags(trace.TraceFlags(raw[24])))
 }
 
-// Process starts the span of a delivery, in its record's trace.
-func (t *Tracer) Process(ctx context.Context, rec *sarama.ConsumerMessage) (context.Context, Span) {
+// Mark returns the span of ctx in a form that can be stored, or "" if there is none.
+func Mark(ctx context.Context) string {
+	span := trace.SpanContextFromContext(ctx)
+	if !span.IsValid() {
+		return ""
+	}
+	traceID, spanID := span.TraceID(), span.SpanID()
+	return string(append(slices.Concat(traceID[:], spanID[:]), byte(span.TraceFlags())))
+}
+
+// Process starts the span of a delivery, in its record's trace. See Resume for mark.
+func (t *Tracer) Process(ctx context.Context, rec *sarama.ConsumerMessage, mark string) (context.Context, Span) {
 	attrs := append(t.consumed(rec), keyOffset.Int64(rec.Offset))
 	if rec.Value == nil {
 		attrs = append(attrs, keyTombstone.Bool(true))
 	}
-	return t.start(t.Extract(ctx, rec), "process "+rec.Topic,
+	return t.start(t.Resume(ctx, rec, mark), "process "+rec.Topic,
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attrs...))
 }
 
 // ProcessBatch starts the span of one call of a batch handler, linked to its records' traces.
-func (t *Tracer) ProcessBatch(ctx context.Context, recs []*sarama.ConsumerMessage) (context.Context, Span) {
+func (t *Tracer) ProcessBatch(ctx context.Context, recs []*sarama.ConsumerMessage, marks []string) (context.Context, Span) {
 	var links []trace.Link
-	for _, rec := range recs {
-		if link := trace.LinkFromContext(t.Extract(ctx, rec), keyOffset.Int64(rec.Offset)); link.SpanContext.IsValid() {
+	for i, rec := range recs {
+		if link := trace.LinkFromContext(t.Resume(ctx, rec, marks[i]), keyOffset.Int64(rec.Offset)); link.SpanContext.IsValid() {
 			links = append(links, link)
 		}
 	}

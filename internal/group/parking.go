@@ -1,0 +1,121 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/shunt/shunt/internal/crash"
+	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/ledger"
+	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/park"
+	"github.com/shunt/shunt/internal/telemetry"
+)
+
+// errJournalLost ends a claim that has to open its journal again.
+var errJournalLost = errors.New("the partition's parked messages have to be read again")
+
+// A strandedError says that a commit shows parked messages which the chain would never run.
+type strandedError struct {
+	partition fmt.Stringer
+	offsets.Parking
+}
+
+func (e strandedError) Error() string {
+	return fmt.Sprintf("%s has %d messages parked in topic %q, and its chain has no Park step for that topic; put the step back until they have settled",
+		e.partition, e.Messages, e.Topic)
+}
+
+// stranded returns an error if the route does not serve the parked messages that a partition's commit shows.
+func stranded(partition fmt.Stringer, commit offsets.Commit, route *engine.Route) error {
+	if commit.Parking.Messages == 0 || commit.Parking.Topic == route.Chain.Parking().Parking {
+		return nil
+	}
+	return strandedError{partition, commit.Parking}
+}
+
+// A parkingTopic is what the claims that park in one topic share.
+type parkingTopic struct {
+	store  *park.Kafka
+	search *chore[map[string]park.Trace]
+}
+
+func (m *Member) newParkingTopic(name string) parkingTopic {
+	store := park.NewKafka(name, m.admin, m.Producer)
+	return parkingTopic{store, newChore(func() (map[string]park.Trace, error) {
+		return park.Search(m.lasting, store, len(m.topics.get(name).leaders))
+	})}
+}
+
+func (t parkingTopic) run(ctx context.Context) {
+	t.search.run(ctx, math.MaxInt64)
+	t.store.Close()
+}
+
+// openLot gives the engine the claim's parked messages, and reports false if the claim ends first.
+func (r *reader) openLot(book *ledger.Ledger) bool {
+	c, route := r.claim, r.Routes[r.claim.id.Topic]
+	name := route.Chain.Parking().Parking
+	if name == "" {
+		return true
+	}
+	shared := r.parking[name]
+	known, _ := book.Parking()
+	opts := &park.Options{
+		Rules: route.ParkRules(), Store: shared.store, Name: park.Name(r.Group, c.id.Topic, c.id.ID), Known: known,
+		Search: shared.search.do, Reading: c.stream.progressed, Failing: c.stream.failed, Lost: c.loseJournal,
+		Commit: func(ctx context.Context, known offsets.Parking) error {
+			book.SetParking(known)
+			return r.commits.now(ctx, c)
+		},
+	}
+	for try := 1; ; try++ {
+		life, err := r.checkParking(&opts.Known)
+		var lot *park.Lot
+		if err == nil {
+			lot, err = park.Open(c.ctx, opts)
+		}
+		if err == nil {
+			stop := context.AfterFunc(life, func() { c.loseJournal(context.Cause(life)) })
+			context.AfterFunc(c.ctx, func() { stop() })
+			return r.attach(lot, book)
+		}
+		if !r.backOff(err, try) {
+			return false
+		}
+	}
+}
+
+// checkParking makes known hold for the parking topic as it is now, and returns the life of that.
+func (r *reader) checkParking(known *offsets.Parking) (context.Context, error) {
+	c, route := r.claim, r.Routes[r.claim.id.Topic]
+	name := route.Chain.Parking().Parking
+	topic := r.topics.get(name)
+	if topic.err != nil {
+		return nil, topic.err
+	}
+	logID := offsets.LogID(name, topic.id, 0)
+	if known.Topic != name || known.Log != logID || int(known.Partition) >= len(topic.leaders) {
+		if known.Topic == name && known.Messages > 0 {
+			route.Metrics.Missed(telemetry.Recreated, known.Messages)
+			r.Log.Error("parking topic is not the one that the commit knows; its messages are lost unless this one is a copy",
+				"topic", c.id.Topic, "partition", c.id.ID, "parking_topic", name, "count", known.Messages)
+		}
+		*known = offsets.Parking{Topic: name, Log: logID, Partition: c.id.ID % int32(len(topic.leaders)), Producer: -1}
+	}
+	known.Endless = route.Chain.Endless()
+	return topic.life, nil
+}
+
+func (r *reader) attach(lot *park.Lot, book *ledger.Ledger) bool {
+	opts := r.guardOptions()
+	opts.Log = opts.Log.With("parked", true)
+	_, crashes := book.Parking()
+	guard := crash.NewGuard(offsets.Commit{Crashes: crashes}, lot.NextSeq(), opts)
+	return book.Attach(guard, func() bool { return r.claim.engine.Attach(lot, guard) })
+}
+
+// loseJournal ends c. Its cause is text only, as it can be one that says more of a main topic.
+func (c *claim) loseJournal(cause error) { c.end(fmt.Errorf("%w: %s", errJournalLost, cause.Error())) }

@@ -1,0 +1,86 @@
+package park
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/IBM/sarama"
+	"golang.org/x/sync/errgroup"
+)
+
+// A Trace is what the records of a parking topic tell of a journal.
+type Trace struct {
+	partition int32
+	from      int64 // the offset of its first record
+	messages  bool  // it has more than fences and tombstones
+	producer  int64 // of its last fence; -1 if compaction has left none
+	epoch     int16
+}
+
+// Search reads a whole parking topic of so many partitions, and returns the traces of its journals by name.
+// It is for partitions whose commits say nothing: new ones, and those whose offsets were reset or deleted.
+func Search(ctx context.Context, store Store, partitions int) (map[string]Trace, error) {
+	ids := make([]int32, partitions)
+	for i := range ids {
+		ids[i] = int32(i)
+	}
+	ends, err := store.Ends(ids...)
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	all := map[string]Trace{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(scanners)
+	for _, id := range ids {
+		group.Go(func() error {
+			traces, err := searchPartition(ctx, store, id, ends[id])
+			mu.Lock()
+			defer mu.Unlock()
+			for name, trace := range traces {
+				if !all[name].messages { // an owner that was shut out can leave a fence elsewhere, and no more
+					all[name] = *trace
+				}
+			}
+			return err
+		})
+	}
+	return all, group.Wait()
+}
+
+func searchPartition(ctx context.Context, store Store, id int32, end int64) (map[string]*Trace, error) {
+	traces := map[string]*Trace{}
+	return traces, scan(ctx, store, id, 0, end, func(recs []*sarama.ConsumerMessage) error {
+		for _, rec := range recs {
+			name, kind, number := splitKey(rec.Key)
+			trace := traces[string(name)]
+			if trace == nil {
+				trace = &Trace{partition: id, from: rec.Offset, producer: -1}
+				traces[string(name)] = trace
+			}
+			if trace.messages = trace.messages || rec.Value != nil; kind == fenceKind {
+				_, _ = fmt.Sscanf(string(number), "%d.%d", &trace.producer, &trace.epoch) // what it cannot read is no fence
+			}
+		}
+		return nil
+	})
+}
+
+// scan calls visit with the records of a partition from one offset up to another, a fetch at a time.
+func scan(ctx context.Context, store Store, partition int32, from, end int64, visit func([]*sarama.ConsumerMessage) error) error {
+	for from < end {
+		recs, next, err := store.Read(ctx, partition, from, mostRead)
+		for len(recs) > 0 && recs[len(recs)-1].Offset >= end {
+			recs = recs[:len(recs)-1]
+		}
+		if err == nil {
+			err = visit(recs)
+		}
+		if err != nil {
+			return err
+		}
+		from = next
+	}
+	return nil
+}
