@@ -70,7 +70,8 @@ func addrsIn(variable string) []string {
 
 func embed(t testing.TB, maxMetadata int, opts ...kfake.Opt) []string {
 	t.Helper()
-	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1))...)
+	compacts := kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "1000"}) // as the Apache Kafka of the tests does
+	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1), compacts)...)
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
 

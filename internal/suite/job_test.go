@@ -14,7 +14,7 @@ import (
 	"github.com/shunt/shunt/internal/brokertest"
 )
 
-// A job is work for another process: to run a service, to replay a topic and print each value,
+// A job is work for another process: to run a service or a ledger, to replay a topic and print each value,
 // or else to drop every third message of the topic until it is killed.
 type job struct {
 	Addrs        []string
@@ -22,6 +22,7 @@ type job struct {
 	Group, Topic string
 	Replay       bool
 	Service      *service
+	Ledger       *ledger
 }
 
 const jobVariable = "SHUNT_SUITE_JOB"
@@ -47,6 +48,10 @@ func runJob(t *testing.T) bool {
 	f := &fixture{Broker: &brokertest.Broker{Addrs: j.Addrs}, t: t, group: j.Group, user: j.User, logs: new(logs)}
 	if j.Service != nil {
 		j.Service.run(f, j.Topic)
+		return true
+	}
+	if j.Ledger != nil {
+		j.Ledger.run(f, j.Topic)
 		return true
 	}
 	if j.Replay {
