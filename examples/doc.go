@@ -4,6 +4,7 @@
 //   - consumer: a retry chain, from the first attempt to the DLQ
 //   - otel: one trace from a publisher through a retry topic to the DLQ, and metrics
 //   - ordering: many keys of one partition at once, each in order
+//   - ledger: one account's events parked in order while the others go on, through a restart
 //   - batch: batches, in which one message can fail alone
 //   - service: a deployable service, with a test written with shunttest
 package examples

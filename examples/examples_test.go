@@ -31,7 +31,11 @@ var shows = map[string][]string{
 			`.*send payments.retry\n.*process payments.retry \(outcome: dlq\)\n.*charge card.*\n.*send payments.dlq\n\n`,
 	},
 	"ordering": {`account-3 is locked`, `(account-\d +posted \[1 2 3 4 5 6 7 8 9 10\].*\n){8}`, `Up to [2-8] entries`},
-	"batch":    {`stored=100 malformed=0`, `got 249 rows`, `In views.dlq at offset 0: key view-142`},
+	"ledger": {
+		`(?s)attempt 2 failed.*Restarting.*attempt 3 failed.*bob +event 2 posted`, `(?s)alice +event 5 posted.*bob +event 2 posted`,
+		`(\w+ +posted \[1 2 3 4 5\]\n){3}`,
+	},
+	"batch": {`stored=100 malformed=0`, `got 249 rows`, `In views.dlq at offset 0: key view-142`},
 	"service": {
 		`Welcome, Ada`, `(?s)unavailable.*Welcome, Grace`, `Order 17 is on`, `(?s)retrying in process.*Order 18 is on`,
 		`In mailer.dlq at offset 0: key nobody`,

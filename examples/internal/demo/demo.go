@@ -23,6 +23,15 @@ type Script struct {
 	dlq     string
 	records func() []record // nil if the example produces its own
 	report  func()          // nil if the log and the DLQ say it all
+	restart *restart        // nil for none
+	done    func() bool     // nil if the commits say when the records are settled
+}
+
+// A restart stops the program halfway, and starts it again.
+type restart struct {
+	when    func() bool
+	says    string
+	records func() []record // to produce in between
 }
 
 // A Program is an example. It consumes until ctx ends.
@@ -69,11 +78,17 @@ func (s Script) play(ctx context.Context, run Program, brokers []string, embedde
 	}
 	fmt.Printf("%s\n\n", s.intro)
 
+	if s.restart != nil {
+		if err := st.runUntilRestart(ctx, run, brokers); err != nil {
+			return err
+		}
+	}
+
 	runCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	g, runCtx := errgroup.WithContext(runCtx)
 	g.Go(func() error { return run(runCtx, brokers) })
-	for !st.settled(runCtx) {
+	for !st.settled(runCtx) || s.done != nil && !s.done() {
 		if sleep(runCtx, 200*time.Millisecond) != nil {
 			return g.Wait()
 		}
@@ -90,6 +105,23 @@ func (s Script) play(ctx context.Context, run Program, brokers []string, embedde
 		fmt.Printf("\nStill consuming %s; press Ctrl-C to stop.\n", strings.Join(s.topics, " and "))
 	}
 	return errors.Join(g.Wait(), err)
+}
+
+// runUntilRestart runs the program's first life, and produces what comes after it.
+func (s *stage) runUntilRestart(ctx context.Context, run Program, brokers []string) error {
+	life, stop := context.WithCancel(ctx)
+	defer stop()
+	g, life := errgroup.WithContext(life)
+	g.Go(func() error { return run(life, brokers) })
+	for life.Err() == nil && !s.restart.when() {
+		_ = sleep(life, 50*time.Millisecond) // its error ends the loop
+	}
+	stop()
+	if err := errors.Join(g.Wait(), ctx.Err()); err != nil {
+		return err
+	}
+	fmt.Printf("\n%s\n\n", s.restart.says)
+	return s.produce(ctx, s.restart.records())
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -46,8 +46,14 @@ func (s *stage) prepare(ctx context.Context) error {
 	if s.records == nil {
 		return nil
 	}
+	return s.produce(ctx, s.records())
+}
+
+func (s *stage) produce(ctx context.Context, records []record) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	var recs []*kgo.Record
-	for _, r := range s.records() {
+	for _, r := range records {
 		recs = append(recs, &kgo.Record{Topic: r.topic, Key: []byte(r.key), Value: []byte(r.value)})
 	}
 	return s.client.ProduceSync(ctx, recs...).FirstErr()

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // A Codec is a compression of record batches.
@@ -59,7 +61,11 @@ func (c *Cluster) Ping(ctx context.Context) error {
 
 // Create creates the set's topics, empty, and returns once all partitions are served.
 func (c *Cluster) Create(ctx context.Context, s Set) error {
-	created, err := c.admin.CreateTopics(ctx, int32(s.Partitions), -1, nil, s.TopicNames()...)
+	var configs map[string]*string
+	if s.Compact {
+		configs = map[string]*string{"cleanup.policy": new("compact")}
+	}
+	created, err := c.admin.CreateTopics(ctx, int32(s.Partitions), -1, configs, s.TopicNames()...)
 	if err = errors.Join(err, created.Error()); err != nil {
 		return fmt.Errorf("create topic %s: %w", s.Name, err)
 	}
@@ -79,6 +85,22 @@ func (c *Cluster) Delete(ctx context.Context, s Set) error {
 func (c *Cluster) DeleteGroup(ctx context.Context, group string) error {
 	if _, err := c.admin.DeleteGroup(ctx, group); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return fmt.Errorf("delete group %s: %w", group, err)
+	}
+	return nil
+}
+
+// Rewind moves each of an empty group's commits back by one record, and keeps what it says otherwise.
+func (c *Cluster) Rewind(ctx context.Context, group string) error {
+	stored, err := c.admin.FetchOffsets(ctx, group)
+	var rewound kadm.Offsets
+	stored.Each(func(o kadm.OffsetResponse) {
+		commit, decodeErr := offsets.Decode(o.At, o.Metadata)
+		commit.Offset, err = commit.Offset-1, errors.Join(err, decodeErr)
+		o.At, o.Metadata = commit.Offset, commit.Metadata(offsets.MaxMetadata)
+		rewound.Add(o.Offset)
+	})
+	if err = errors.Join(err, c.admin.CommitAllOffsets(ctx, group, rewound)); err != nil {
+		return fmt.Errorf("rewind group %s: %w", group, err)
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ type Set struct {
 	Keys       int // how many distinct keys; 0 gives each record its own
 	Size       int // of a value, in bytes
 	Codec      Codec
+	Compact    bool // it is a parking topic
 }
 
 // TopicNames returns the topics that hold the set.
@@ -44,15 +45,19 @@ func (s Set) Lanes() int { return s.Topics * s.Partitions }
 // Depth returns the number of records in the fullest partition.
 func (s Set) Depth() int { return (s.Records + s.Lanes() - 1) / s.Lanes() }
 
-// Key returns the key of record id. Keys are drawn at random, and belong to
-// one partition each where there are enough of them.
+// Key returns the key of record id.
 func (s Set) Key(id int) []byte {
-	key := id
-	if s.Keys > 0 {
-		perLane := max(s.Keys/s.Lanes(), 1)
-		key = (id/s.Depth()*perLane + Draw(id, perLane)) % s.Keys
+	return strconv.AppendInt(append(make([]byte, 0, 16), "key-"...), int64(s.KeyNumber(id)), 10)
+}
+
+// KeyNumber returns which key record id has. Keys are drawn at random, and belong to
+// one partition each where there are enough of them.
+func (s Set) KeyNumber(id int) int {
+	if s.Keys == 0 {
+		return id
 	}
-	return strconv.AppendInt(append(make([]byte, 0, 16), "key-"...), int64(key), 10)
+	perLane := max(s.Keys/s.Lanes(), 1)
+	return (id/s.Depth()*perLane + Draw(id, perLane)) % s.Keys
 }
 
 // An Order is what every value decodes to as JSON.

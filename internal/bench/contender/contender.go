@@ -35,7 +35,9 @@ type Config struct {
 	Group        string
 	Handlers     map[string]Handler // by topic
 	DLQ          string             // empty if no handler fails
-	ProduceDelay time.Duration      // added to every produce response
+	ParkingTopic string             // for shunt, whose messages then wait there for ParkFor, again and again
+	ParkFor      time.Duration
+	ProduceDelay time.Duration // added to every produce response
 	Options      Options
 }
 

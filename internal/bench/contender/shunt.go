@@ -85,6 +85,9 @@ func (c Config) topicOptions() []shunt.TopicOption {
 	if c.Options.RetryTopic != "" {
 		steps = append(steps, shunt.RetryTopic(c.Options.RetryTopic, c.Options.RetryDelay, 1))
 	}
+	if c.ParkingTopic != "" {
+		steps = append(steps, shunt.Park(c.ParkingTopic, shunt.Forever, shunt.BackoffConfig{Initial: c.ParkFor, Max: c.ParkFor}))
+	}
 	opts := []shunt.TopicOption{shunt.WithOrdering(c.Options.Ordering), shunt.WithRetry(steps...)}
 	if c.DLQ != "" {
 		opts = append(opts, shunt.WithDLQ(c.DLQ))

@@ -15,7 +15,7 @@ import (
 // The metrics that most entries have get a column each. The others share one.
 var (
 	columns = []Metric{Rate, CPU, Allocs, Bytes, Peak}
-	others  = []Metric{HandlerTime, Busy, SteadyBusy, P50, P99, Worst, Early, IdleCPU}
+	others  = []Metric{HandlerTime, Busy, SteadyBusy, P50, P99, Worst, Early, IdleCPU, Takeover, Live, Start}
 )
 
 // Markdown returns the run's circumstances, a table of medians and a table of targets.

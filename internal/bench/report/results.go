@@ -29,6 +29,9 @@ const (
 	Worst       Metric = "max ms"
 	Early       Metric = "early"
 	IdleCPU     Metric = "% of a core"
+	Takeover    Metric = "takeover s"
+	Live        Metric = "live MiB"
+	Start       Metric = "start s"
 )
 
 // Figures are what one trial measured.

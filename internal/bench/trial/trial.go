@@ -36,6 +36,9 @@ const (
 	Replay  Kind = "replay"  // replay Input's dead letters from Scratch
 	List    Kind = "list"    // list them with the shunt command
 	Publish Kind = "publish" // write Scratch from Goroutines goroutines
+	Sick    Kind = "sick"    // consume Input with a handler that takes Work and fails SickPercent of the keys, parking in any Scratch
+	Park    Kind = "park"    // park all of Input in Scratch
+	CatchUp Kind = "catchup" // the same, and then take it over and run it
 )
 
 // A Spec is all that a trial needs to know.
@@ -50,6 +53,7 @@ type Spec struct {
 	Work, Slow   time.Duration
 	ProduceDelay time.Duration
 	Goroutines   int
+	SickPercent  int
 
 	Brokers    []string
 	Group      string
@@ -77,6 +81,9 @@ var kinds = map[Kind]func(*trial, context.Context) error{
 	Replay:  (*trial).replay,
 	List:    (*trial).list,
 	Publish: (*trial).publish,
+	Sick:    (*trial).sick,
+	Park:    (*trial).park,
+	CatchUp: (*trial).catchUp,
 }
 
 // Run runs the trial and returns its figures.
