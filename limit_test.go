@@ -111,3 +111,15 @@ func TestEveryAttemptTakesATokenAndADryRunNone(t *testing.T) {
 func rounded(times []time.Duration) []time.Duration {
 	return mapped(times, func(d time.Duration) time.Duration { return d.Round(ms) })
 }
+
+func TestAWaitForAWorkerWastesNoToken(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(succeeds)
+		k := newKafka(t, WithWorkers(1)).
+			Start(NewTopic("orders", calls.Handle, WithRateLimit(rate.NewLimiter(0.2, 1))), NewTopic("other", takes(700*ms)))
+		k.Produce("other", numbered(200, 200)...)
+		k.Produce("orders", numbered(50, 50)...)
+		elapse(100 * time.Second)
+		require.InDelta(t, 20, len(calls.All()), 1)
+	})
+}

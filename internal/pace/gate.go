@@ -20,11 +20,12 @@ const (
 type Gate struct {
 	limiter *rate.Limiter
 
-	mu      sync.Mutex // is never held while another is taken
-	waiting []*Pass
-	tokens  int       // taken from the limiter for the first who waits
-	readyAt time.Time // when the last of those is there
-	timer   *time.Timer
+	mu        sync.Mutex // is never held while another is taken
+	waiting   []*Pass
+	tokens    int       // taken from the limiter for the first who waits
+	readyAt   time.Time // when the last of those is there
+	grantedAt time.Time // when a pass last got its tokens
+	timer     *time.Timer
 }
 
 // NewGate returns a gate for limiter, which others may use too.
@@ -50,7 +51,8 @@ func (p *Pass) Ask(n int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	// Passes that sat on their tokens, in a pause or for want of a worker, would all spend them at once.
-	if p.tokens >= n && !p.renewed && now.Sub(p.grantedAt) > horizon && n <= g.limiter.Burst() {
+	if p.tokens >= n && !p.renewed && now.Sub(p.grantedAt) > horizon && n <= g.limiter.Burst() &&
+		(g.grantedAt.After(p.grantedAt) || g.limiter.TokensAt(now) >= 1) {
 		p.tokens, p.renewed = 0, true
 	}
 	if p.tokens < n && p.wanted == 0 {
@@ -92,7 +94,7 @@ func (g *Gate) serve(now time.Time) (served []*Pass) {
 		switch {
 		case wait > 0:
 		case g.tokens >= first.wanted:
-			g.tokens -= first.wanted
+			g.tokens, g.grantedAt = g.tokens-first.wanted, now
 			first.tokens, first.wanted, first.grantedAt = first.tokens+first.wanted, 0, now
 			g.waiting, served = slices.Delete(g.waiting, 0, 1), append(served, first)
 		case !g.reserve(now, first.wanted-g.tokens):
