@@ -73,7 +73,11 @@ func (f *Fenced) try(records []Record) (int64, error) {
 	}
 	w := wrappers.Get().(*wrapper)
 	defer w.release()
-	offset, err := p.write(w.wrap(records))
+	reqs, size := w.wrap(records)
+	if p.doubt.req != nil {
+		p.doubt.req = reqs[0] // the record is tried again, in whichever wrapper was free
+	}
+	offset, err := p.write(reqs, size)
 	refused := tooLarge(err) || invalid(err)
 	switch {
 	case err == nil && offset >= 0:
