@@ -1,6 +1,7 @@
 package shunt
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -404,6 +405,75 @@ func TestTheGuardCommitsOnlyWhileItHasCause(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) { require.Zero(t, commitsFor(t, c.values, c.prepare)) })
+		})
+	}
+}
+
+func TestAParkedMessageThatKillsTheProcessIsFoundWithinFiveRestarts(t *testing.T) {
+	inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
+		k, w := newKafka(t), newWard("k0", "k1", "k2", "k3", "k4")
+		k.Start(orders(func(ctx context.Context, msg *Message) error {
+			return cmp.Or(k.deadly(ctx, msg), w.Handle(ctx, msg))
+		}, parks(5, time.Minute)))
+		values := killerAmong(300, 100)
+		k.Produce("orders", values...)
+		elapse(time.Second)
+		for _, key := range []string{"k0", "k1", "k2", "k3", "k4"} {
+			w.Set(key, nil)
+		}
+
+		require.Equal(t, 5, k.supervise(2*time.Minute))
+		require.Equal(t, []string{"k0:killer"}, k.Values("dlq"))
+		require.Equal(t, int64(100), k.Log.Lines("crashed the process; it is not run again")[0].Offset)
+		require.Subset(t, w.Handled(""), slices.Delete(values, 100, 101))
+		require.Zero(t, k.Compact("parked"))
+	})
+}
+
+func TestOrdinaryKillsDoNotSlowParkedMessagesForLong(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k, w := newKafka(t), newWard("k0")
+		k.Start(NewTopic("orders", w.Handle, WithRetry(parks(Forever, time.Second))))
+		k.Produce("orders", numbered(5000, 1)...)
+		for range 2 {
+			elapse(2 * time.Second)
+			k.Die()
+			k.Revive()
+		}
+		elapse(11 * time.Second)
+		before := k.commits.Load()
+		w.Set("k0", nil)
+		elapse(time.Second)
+		require.Len(t, w.Handled(""), 5000)
+		require.Equal(t, before, k.commits.Load())
+	})
+}
+
+func TestAParkedKillerIsFoundBehindManyThatAreDue(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		sick   int
+		killer []string
+	}{
+		"it has failed before": {5000, []string{"k:killer"}}, "it waits behind another": {300, []string{"k:first", "k:killer"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				k := newKafka(t)
+				var slow atomic.Bool
+				k.Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
+					if !slow.Load() {
+						return errBoom
+					}
+					time.Sleep(100 * ms)
+					return failSick(k.deadly)(ctx, msg)
+				}, WithDLQ("dlq"), WithRetry(parks(1000, 10*time.Second))))
+				k.Produce("orders", append(sickKeys(c.sick, 1), c.killer...)...)
+				k.Rebalance()
+				slow.Store(true)
+				require.Equal(t, 5, k.supervise(time.Duration(c.sick)*time.Second/2))
+				require.Equal(t, []string{"k:killer"}, k.Values("dlq"))
+			})
 		})
 	}
 }

@@ -18,7 +18,7 @@
 //
 // Delivery is at least once, so handlers must be idempotent. An offset is committed only when its
 // record, and every earlier one of the partition, is settled: handled, stored by all in-sync
-// replicas of a retry topic or the DLQ, or dropped and recorded as such in the same commit.
+// replicas of a retry topic, a parking topic or the DLQ, or dropped and recorded as such in the same commit.
 // [Router.Replay] runs dead letters and drops again.
 //
 // # Concurrency
@@ -30,7 +30,8 @@
 // # Failures
 //
 // A handler's error or panic moves the message along its chain. [Permanent] skips the chain, and
-// [Unavailable] holds the topic while a dependency is down. A message that kills the process is found
+// [Unavailable] holds the topic while a dependency is down. [RetryAfter] has one message wait, and
+// [Park] keeps a key's order through long retries while other keys flow. A message that kills the process is found
 // within five restarts, and fails permanently. Middleware is a function that wraps a [HandlerFunc], as in net/http.
 //
 // Package [github.com/shunt/shunt/shunttest] tests handlers and chains without a cluster.

@@ -56,6 +56,7 @@ func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
 			return c.commit()
 		},
 	}
+	from.Parking = from.Parking.For(route.Chain.Parking().Parking)
 	guard := crash.NewGuard(from, log.end, opts)
 	c.engine.Start(from.Offset, from.Finished.All(), guard)
 	c.ledger = ledger.New(from, c.engine, guard)

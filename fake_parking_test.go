@@ -35,7 +35,7 @@ func (c *fakeClaim) openLot(route *engine.Route, opts crash.Options) {
 	lot, err := park.Open(c.session, &park.Options{
 		Rules: route.ParkRules(), Store: store, Name: park.Name(fakeGroup, c.topic, c.partition), Known: known,
 		Search: func(ctx context.Context) (map[string]park.Trace, error) {
-			return park.Search(ctx, store, int(c.k.partitions(store.topic)))
+			return park.Search(ctx, store, int(c.k.partitions(store.topic)), func(string) bool { return false })
 		},
 		Commit: func(_ context.Context, known offsets.Parking) error {
 			c.ledger.SetParking(known)
@@ -44,7 +44,7 @@ func (c *fakeClaim) openLot(route *engine.Route, opts crash.Options) {
 		Reading: func() {}, Failing: func(error) {}, Lost: func(err error) { assert.NoError(c.k.t, err) },
 	})
 	if assert.NoError(c.k.t, err) {
-		guard := crash.NewGuard(offsets.Commit{Crashes: crashes}, lot.NextSeq(), opts)
+		guard := crash.NewParkedGuard(crashes, lot.NextSeq(), opts)
 		c.ledger.Attach(guard, func() bool { return c.engine.Attach(lot, guard) })
 	}
 }

@@ -64,6 +64,7 @@ func TestEachDeliveryEndsInOneOutcome(t *testing.T) {
 	}{
 		{"success", succeeds, nil, nil},
 		{"retried", fails, []TopicOption{WithRetry(RetryTopic("retry", time.Hour, 1))}, nil},
+		{"parked", fails, []TopicOption{WithRetry(parks(Forever, time.Hour))}, nil},
 		{"dlq", fails, []TopicOption{WithDLQ("dlq")}, nil},
 		{"dropped", fails, nil, nil},
 		{"dropped", fails, []TopicOption{WithDLQ("dlq")}, errTooLarge},

@@ -341,32 +341,6 @@ func TestAHealthyKeyLeavesUnderSteadyTraffic(t *testing.T) {
 	})
 }
 
-func TestWhatDoesNotFitTheBufferIsReadBack(t *testing.T) {
-	t.Parallel()
-	for _, keys := range []int{1, 100, 20_000} {
-		t.Run(fmt.Sprint(keys), func(t *testing.T) {
-			inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
-				w, values := newWard(), numbered(20_000, keys)
-				sick := during(time.Second, fails)
-				k := newKafka(t, WithBufferLimit(16<<20)).Start(orders(func(ctx context.Context, msg *Message) error {
-					if err := sick(ctx, msg); err != nil {
-						return err
-					}
-					return w.Handle(ctx, msg)
-				}, parks(1, time.Minute)))
-				k.Produce("orders", values...)
-				require.Equal(t, PartitionStatus{Parked: 20_000, ParkedKeys: keys}, k.PartitionStatus("orders", 0))
-				elapse(time.Minute)
-
-				require.Len(t, w.Handled(""), len(values))
-				require.Equal(t, withPrefix(values, "k0:"), w.Handled("k0:"))
-				require.Greater(t, k.ReadBack.Load(), int64(10_000))
-				require.Zero(t, k.Compact("parked"))
-			})
-		})
-	}
-}
-
 func TestParkedMessagesOutliveAResetAndTheirTopic(t *testing.T) {
 	inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
 		w := newWard("a")
@@ -571,4 +545,41 @@ func TestRegisterSaysWhichRuleOfParkAChainBreaks(t *testing.T) {
 			router.Register(tc.topics...)
 		}()
 	}
+}
+
+func TestAHandlerThatOverwritesAParkedMessageDamagesNothing(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", func(_ context.Context, msg *Message) error {
+			if msg.Retry != nil {
+				clear(msg.Value)
+			}
+			return errBoom
+		}, WithRetry(parks(Forever, time.Minute))))
+		k.Produce("orders", "a:1")
+		elapse(90 * time.Second)
+		k.Rebalance()
+		require.Equal(t, PartitionStatus{Parked: 1, ParkedKeys: 1}, k.PartitionStatus("orders", 0))
+	})
+}
+
+func TestWhatACrashLeftBeforeParkWasRemovedDoesNotRunOnceItIsBack(t *testing.T) {
+	inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
+		w := newWard("a")
+		parking := orders(w.Handle, parks(Forever, time.Minute))
+		k := newKafka(t).Start(parking)
+		k.Produce("orders", "a:old")
+		k.Die()
+		w.Set("a", nil)
+		k.Revive(func() { k.Redeploy(orders(w.Handle)) })
+		k.Produce("orders", "a:new")
+
+		k.Rebalance(func() { k.Redeploy(parking) })
+		w.Set("b", errBoom)
+		k.Produce("orders", "b:1")
+		k.Rebalance()
+		w.Set("b", nil)
+		elapse(time.Hour)
+		require.Equal(t, []string{"a:old", "a:new", "b:1"}, w.Handled(""))
+		require.Zero(t, k.Compact("parked"))
+	})
 }

@@ -182,3 +182,27 @@ func TestTheGlobalTracerProviderIsLookedUpAtRun(t *testing.T) {
 		require.Len(t, spans.Ended(), 1)
 	})
 }
+
+func TestATraceRunsUnbrokenThroughParking(t *testing.T) {
+	t.Parallel()
+	for name, msg := range map[string]Message{"with a trace of its own": traced(1), "with none": {Topic: "orders"}} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				spans := newSpanBook()
+				k := newKafka(t, spans.Option()).Start(NewTopic("orders", fails, WithRetry(parks(2, time.Minute)), WithDLQ("dlq")))
+				k.Append(msg)
+				elapse(time.Second)
+				k.Rebalance()
+				elapse(time.Hour)
+
+				all := append(spans.Named("process orders"), spans.Named("send dlq")...)
+				outcomes := mapped(all, func(s sdktrace.ReadOnlySpan) any { return attributesOf(s.Attributes())["shunt.outcome"] })
+				require.Equal(t, []any{"parked", "parked", "dlq", nil}, outcomes)
+				for i, span := range all[1:] {
+					require.Equal(t, all[0].SpanContext().TraceID(), span.SpanContext().TraceID())
+					require.Equal(t, all[i].SpanContext().SpanID(), span.Parent().SpanID())
+				}
+			})
+		})
+	}
+}

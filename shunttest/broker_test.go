@@ -211,3 +211,19 @@ func BenchmarkTest(b *testing.B) {
 		})
 	}
 }
+
+func TestWaitCoversParkedMessagesThatCanRunOutOfAttempts(t *testing.T) {
+	t.Parallel()
+	broker := shunttest.NewBroker(t)
+	var calls, endless counter
+	waits := shunt.BackoffConfig{Initial: time.Hour, Max: 24 * time.Hour}
+	broker.Start(newRouter(t, broker, "billing",
+		shunt.NewTopic("orders", calls.fail, shunt.WithRetry(shunt.Park("parked", 2, waits)), shunt.WithDLQ("dlq")),
+		shunt.NewTopic("refunds", endless.fail, shunt.WithRetry(shunt.Park("parked", shunt.Forever, waits)))))
+	for _, topic := range []string{"orders", "orders", "refunds"} {
+		broker.Produce(topic, "key", "value")
+	}
+	broker.Wait()
+	require.Len(t, broker.Messages("dlq"), 2)
+	require.EqualValues(t, 6, calls.Load())
+}

@@ -19,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -88,6 +89,13 @@ func NewGuard(from offsets.Commit, end int64, opts Options) *Guard {
 		g.Log.Warn("the partition's last owners died; looking for a message that crashes the process", "from", near[0].From, "to", near.End())
 	}
 	return g
+}
+
+// NewParkedGuard returns a guard for parked messages, whose numbers lie below end. They run in no
+// order, so any of them can have been running, and the caller has to Dismiss them.
+func NewParkedGuard(crashes offsets.Crashes, end int64, opts Options) *Guard {
+	opts.Prefetch, opts.Log = math.MaxInt, opts.Log.With("parked", true)
+	return NewGuard(offsets.Commit{Crashes: crashes}, end, opts)
 }
 
 // Arm must be called before records run. Only the first call does anything. If the commit fails, a later one says the same.

@@ -65,6 +65,7 @@ func (p *Partition) sendLocked(e *entry, f *forward) {
 		p.intake.charge(forwardSize)
 	} else {
 		e.state = publishing
+		p.letterSentLocked(e.recalled)
 	}
 	p.forwards.sent()
 	p.route.Sender.Send(&f.request)
@@ -172,6 +173,9 @@ func (f *forward) settle(outcome Outcome) bool {
 	defer p.mu.Unlock()
 	p.forwards.done(f.failing)
 	settles := outcome != Redeliver && p.phase != closed
+	if settles && f.parked {
+		p.letterEndedLocked(f.entry.recalled)
+	}
 	if settles && outcome == Parked {
 		p.keepLocked(f.entry, fmt.Errorf("dead letter of offset %d: %w", f.offset, produce.ErrTooLarge))
 	} else if settles {

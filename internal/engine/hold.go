@@ -105,8 +105,8 @@ func (p *Partition) holdLocked(due bool, parked park.Status) (Hold, string) {
 		return RateLimited, ""
 	case (p.calls.running > 0 || p.submitted) && p.window.waitedSince(p.calls.startedAt, now) >= busyAfter:
 		return Busy, ""
-	case p.recalls.unsentErr() != nil: // it holds up no other message
-		return PublishFailing, p.recalls.unsentErr().Error()
+	case p.letters.err() != nil: // it holds up no other message
+		return PublishFailing, p.letters.err().Error()
 	default:
 		return p.outside.fetch, ""
 	}

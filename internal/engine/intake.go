@@ -20,8 +20,8 @@ type intake struct {
 
 	queue    fifo.Queue[queued]
 	detached int // how many at the front of queue are
-	// dues has the due times that no later record in queue undercuts, and so ascends.
-	dues    fifo.Queue[time.Duration]
+	// dues has the records of queue that come due before all later ones, and so ascends.
+	dues    fifo.Queue[dueRecord]
 	lastDue time.Duration // no record in queue is due later
 
 	next       int64           // every record below this offset has been received
@@ -43,14 +43,19 @@ type queued struct {
 	due         time.Duration
 }
 
+type dueRecord struct {
+	offset int64
+	due    time.Duration
+}
+
 // add queues the arrivals, which are all that is wanted of the records up to last.
 func (in *intake) add(arrivals []Arrival, last offsets.Witness, now time.Duration) {
 	for _, a := range arrivals {
 		due := now + a.Wait
-		for in.dues.Len() > 0 && *in.dues.At(in.dues.Len() - 1) > due {
+		for in.dues.Len() > 0 && in.dues.At(in.dues.Len()-1).due >= due {
 			in.dues.DropLast()
 		}
-		in.dues.Push(due)
+		in.dues.Push(dueRecord{a.Record.Offset, due})
 		in.queue.Push(queued{a.Record, a.Stored, a.size, now, due})
 		in.bytes, in.queued, in.lastDue = in.bytes+a.size, in.queued+a.size, max(in.lastDue, due)
 	}
@@ -71,7 +76,7 @@ func (in *intake) first() *queued {
 }
 
 // soonest returns when the first of the queued records comes due, wherever it is in the queue. There must be one.
-func (in *intake) soonest() time.Duration { return *in.dues.At(0) }
+func (in *intake) soonest() time.Duration { return in.dues.At(0).due }
 
 // front returns the lowest offset that the intake holds or awaits.
 func (in *intake) front() int64 {
@@ -84,7 +89,7 @@ func (in *intake) front() int64 {
 // pop removes the first record, and reports whether it is detached. Its bytes stay counted.
 func (in *intake) pop() (q queued, detached bool) {
 	q = in.queue.Pop()
-	if q.due == in.soonest() {
+	if q.rec.Offset == in.dues.At(0).offset {
 		in.dues.Pop()
 	}
 	in.queued -= q.size

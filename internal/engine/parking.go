@@ -27,7 +27,10 @@ func (p *Partition) Attach(lot *park.Lot, guard *crash.Guard) bool {
 		Lock: &p.mu, Share: p.route.Budget.pauseAt.Load, Charge: p.intake.charge, Changed: p.progressedLocked,
 		Published: func(n int, failed bool) { p.route.Metrics.Published(telemetry.ToParking, n, failed) },
 	})
-	p.lot, p.recalls = lot, newRecalls(lot.Epoch().Sub(p.alarm.epoch), guard, p.alarm.read())
+	p.lot, p.letters.tooLarge = lot, map[park.Ref]error{}
+	p.recalls = recalls{
+		skew: lot.Epoch().Sub(p.alarm.epoch), lingering: map[*entry]struct{}{}, watch: newWatch(guard, lot.Unread(), p.alarm.read()),
+	}
 	p.scheduler.divert = p.divertLocked
 	p.scheduleLocked()
 	return true
@@ -38,6 +41,13 @@ func (p *Partition) Parked() (_ offsets.Parking, firstSeq int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.lot.Summary()
+}
+
+// fitLocked keeps parked messages from filling p's share of the buffer.
+func (p *Partition) fitLocked() {
+	if p.lot != nil {
+		p.lot.Fit()
+	}
 }
 
 // divertLocked parks an entry whose turn has come, and reports true, if its key has parked messages.
@@ -74,7 +84,7 @@ func (p *Partition) settleWithLotLocked(e *entry, drop bool) {
 	switch {
 	case e.recalled != nil:
 		p.lot.Settle(e.recalled.ref)
-		delete(p.recalls.unsent, e.recalled.ref)
+		delete(p.letters.tooLarge, e.recalled.ref)
 		p.recalls.end(e)
 	case p.lot.Unsure():
 		if e.state != publishing {
@@ -109,13 +119,10 @@ func (p *Partition) applyParkingLocked(e *entry, v verdict) bool {
 		}
 		return false
 	}
-	switch {
-	case v.state.Has(park.GivenUp):
-		p.lot.Postpone(r.ref, MaxWait)
-	case v.state != nil:
-		p.lot.Again(r.ref, v.state)
-	default:
+	if v.state == nil || v.state.Has(park.GivenUp) {
 		p.lot.Return(r.ref)
+	} else {
+		p.lot.Again(r.ref, v.state)
 	}
 	p.route.Count(Parked, 1)
 	p.scheduler.release(e)

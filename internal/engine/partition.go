@@ -53,6 +53,7 @@ type Partition struct {
 	outside   outsideHolds
 	lot       *park.Lot // nil unless the chain parks; set once, before any handler runs
 	recalls   recalls
+	letters   letters
 
 	inheritance inheritance // its guard does not change after Start, and is read without the lock
 
@@ -118,6 +119,7 @@ func (p *Partition) progressedLocked() {
 	if p.phase == closed {
 		return
 	}
+	p.fitLocked()
 	p.intake.regulate()
 	p.scheduleLocked()
 	if !p.submitted && p.calls.running == 0 && p.forwards.awaited() == 0 {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -15,14 +14,6 @@ import (
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
-const (
-	// resendAfter is how often the DLQ is offered a parked message that is too large for it.
-	resendAfter = time.Minute
-	// watchFor is how long after a takeover parked messages stay under suspicion. One that has
-	// killed the process was due then, and so is among the first to run.
-	watchFor = 10 * time.Second
-)
-
 // A recalled is the entry of a parked message that is out of its lot. It is not in the window.
 type recalled struct {
 	entry
@@ -30,6 +21,7 @@ type recalled struct {
 	ref    park.Ref
 	line   uint64
 	trace  string // of its last failure
+	weight int64  // of its dead letter
 	early  bool   // it is under suspicion, and has had no verdict
 	begun  bool   // a worker has had it
 }
@@ -45,18 +37,7 @@ type recalls struct {
 	out       int
 	wentLast  bool                // the last new batch was one of these
 	lingering map[*entry]struct{} // out after a verdict, and so with a trail to end
-	unsent    map[park.Ref]error  // given up on, and too large for the DLQ
-
-	inheritance inheritance // by the messages' numbers; its guard is read without the lock
-	watchUntil  time.Duration
-	early       int
-}
-
-func newRecalls(skew time.Duration, guard *crash.Guard, now time.Duration) recalls {
-	return recalls{
-		skew: skew, lingering: map[*entry]struct{}{}, unsent: map[park.Ref]error{},
-		inheritance: newInheritance(nil, guard), watchUntil: now + watchFor,
-	}
+	watch     watch
 }
 
 // take returns the next batch, in offset order, and reuses the memory of spent for the one after.
@@ -71,33 +52,19 @@ func (rs *recalls) take(spent []*entry) []*entry {
 
 // linger notes that e stays out after a verdict.
 func (rs *recalls) linger(e *entry) {
-	rs.judged(e.recalled)
+	rs.watch.judged(e.recalled)
 	rs.lingering[e] = struct{}{}
-}
-
-func (rs *recalls) judged(r *recalled) {
-	if r.early {
-		r.early, rs.early = false, rs.early-1
-	}
 }
 
 // end lets go of e, which its lot has taken back.
 func (rs *recalls) end(e *entry) {
 	r := e.recalled
-	rs.judged(r)
+	rs.watch.judged(r)
 	if rs.out--; e.trail != nil {
 		delete(rs.lingering, e)
 	}
 	*r = recalled{}
 	spareRecalled.Put(r)
-}
-
-// unsentErr returns why some dead letter cannot be stored, or nil.
-func (rs *recalls) unsentErr() error {
-	for _, err := range rs.unsent {
-		return err
-	}
-	return nil
 }
 
 // recallLocked forms a batch of the parked messages that are due, and reports whether there is one to go now.
@@ -112,19 +79,14 @@ func (p *Partition) recallLocked() bool {
 	if due, ok := p.lot.NextDue(); ok {
 		p.alarm.wakeAt(rs.skew + due)
 	}
-	if rs.watchUntil > 0 && rs.early == 0 && p.alarm.now >= rs.watchUntil {
-		rs.watchUntil = 0
-		rs.inheritance.guard.Dismiss()
-	} else if rs.watchUntil > p.alarm.now {
-		p.alarm.wakeAt(rs.watchUntil)
-	}
+	rs.watch.check(&p.alarm)
 
-	for !rs.full && (rs.out < p.route.Prefetch || len(rs.next) == rs.out) {
+	for !rs.full && (rs.out-p.letters.out < p.route.Prefetch || len(rs.next) == rs.out-p.letters.out) {
 		ref, ok := p.lot.Peek()
 		if !ok {
 			break
 		}
-		_, care := rs.inheritance.look(ref.Seq())
+		_, care := rs.watch.look(ref.Seq())
 		if rs.full = care == crash.Isolated && len(rs.next) > 0; !rs.full {
 			p.popLocked(ref, care)
 		}
@@ -139,15 +101,13 @@ func (p *Partition) popLocked(ref park.Ref, care crash.Care) {
 	r.record.Topic, r.record.Partition, r.ref, r.line = p.src.Topic, p.src.Partition, ref, line
 	e := &r.entry
 	e.Record, e.recalled, e.offset, e.care, e.detached = &r.record, r, r.record.Offset, care, true
+	rs.watch.popped(r, p.alarm.now)
 	if rs.out++; state != nil {
 		p.resume(e, state)
 	}
 	if state.Has(park.GivenUp) {
 		p.resendLocked(e)
 		return
-	}
-	if r.early = care != crash.None && p.alarm.now < rs.watchUntil; r.early {
-		rs.early++
 	}
 	rs.next = append(rs.next, e)
 	rs.full = care == crash.Isolated || len(rs.next) == p.route.BatchSize
@@ -173,43 +133,13 @@ func (p *Partition) resume(e *entry, state *park.State) {
 	}
 }
 
-// resendLocked makes another try at the dead letter of a message that was given up on.
-func (p *Partition) resendLocked(e *entry) {
-	if p.route.Chain.DLQ == "" {
-		p.lot.Postpone(e.recalled.ref, MaxWait)
-		p.recalls.end(e)
-		return
-	}
-	ctx := p.ctx
-	if p.route.Tracer != nil {
-		ctx = p.route.Tracer.Resume(ctx, e.Record, e.recalled.trace)
-	}
-	p.recalls.linger(e)
-	p.sendLocked(e, p.newForward(ctx, e, p.route.Chain.End()))
-}
-
-// keepLocked gives the lot back a message whose dead letter is too large.
-func (p *Partition) keepLocked(e *entry, cause error) {
-	p.recalls.unsent[e.recalled.ref] = cause
-	p.lot.Postpone(e.recalled.ref, p.route.Scale(resendAfter))
-	p.recalls.end(e)
-	p.route.Count(Parked, 1)
-}
-
-func (p *Partition) logKept(offset int64, cause string) {
-	if log := p.route.Log.rationed(logAnomaly); log != nil {
-		log.LogAttrs(p.ctx, slog.LevelError, "message is given up on but cannot be dead-lettered; it stays parked, and is not run again",
-			append(p.at(offset), slog.String("error", cause))...)
-	}
-}
-
 // beginRecalled does for a batch of parked messages what Take does for records as they arrive.
 func (w *worker) beginRecalled() {
 	p := w.p
-	p.recalls.inheritance.guard.Arm(p.owned)
+	p.recalls.watch.guard.Arm(p.owned)
 	for _, e := range w.batch {
 		if !e.recalled.begun && len(p.route.Interceptors) > 0 {
-			arrivals := []Arrival{{Record: detach(e.Record)}} // its bytes are the lot's
+			arrivals := []Arrival{{Record: e.Record}}
 			p.route.Intercept(p.ctx, arrivals)
 			e.Record, e.stored = arrivals[0].Record, arrivals[0].Stored
 		}

@@ -21,7 +21,7 @@ func (w *worker) announce() bool {
 	for i, e := range w.batch {
 		number := e.offset
 		if e.recalled != nil {
-			guard, number = p.recalls.inheritance.guard, e.recalled.ref.Seq()
+			guard, number = p.recalls.watch.guard, e.recalled.ref.Seq()
 		}
 		at[i] = offsets.Range{From: number, To: number + 1}
 	}

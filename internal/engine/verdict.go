@@ -131,6 +131,10 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 		}
 		return v
 	case chain.Hop, chain.DeadLetter:
+		if e.recalled != nil && p.lettersFull() {
+			t.end(Parked)
+			return verdict{parks: true, state: w.stateOf(e, next)}
+		}
 		v := verdict{forward: p.newForward(w.traceOf(e), e, next)}
 		if e.recalled != nil {
 			v.state = w.stateOf(e, next)

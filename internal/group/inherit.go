@@ -47,8 +47,8 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) (*ledger.Ledge
 	if r.survivors.remove(c.id, from.Offset) {
 		from.Crashes, from.ParkedCrashes = from.Crashes.Survived(), from.ParkedCrashes.Survived()
 	}
-	if from.Parking.Topic != route.Chain.Parking().Parking {
-		from.Parking, from.ParkedCrashes = offsets.Parking{}, offsets.Crashes{}
+	if name := route.Chain.Parking().Parking; name != from.Parking.Topic {
+		from.Parking, from.ParkedCrashes = from.Parking.For(name), offsets.Crashes{}
 	}
 	from.Witness.Log = logID
 	if r.fromStart {

@@ -1,13 +1,13 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 
 	"github.com/shunt/shunt/internal/crash"
-	"github.com/shunt/shunt/internal/engine"
 	"github.com/shunt/shunt/internal/ledger"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/park"
@@ -16,25 +16,6 @@ import (
 
 // errJournalLost ends a claim that has to open its journal again.
 var errJournalLost = errors.New("the partition's parked messages have to be read again")
-
-// A strandedError says that a commit shows parked messages which the chain would never run.
-type strandedError struct {
-	partition fmt.Stringer
-	offsets.Parking
-}
-
-func (e strandedError) Error() string {
-	return fmt.Sprintf("%s has %d messages parked in topic %q, and its chain has no Park step for that topic; put the step back until they have settled",
-		e.partition, e.Messages, e.Topic)
-}
-
-// stranded returns an error if the route does not serve the parked messages that a partition's commit shows.
-func stranded(partition fmt.Stringer, commit offsets.Commit, route *engine.Route) error {
-	if commit.Parking.Messages == 0 || commit.Parking.Topic == route.Chain.Parking().Parking {
-		return nil
-	}
-	return strandedError{partition, commit.Parking}
-}
 
 // A parkingTopic is what the claims that park in one topic share.
 type parkingTopic struct {
@@ -45,7 +26,7 @@ type parkingTopic struct {
 func (m *Member) newParkingTopic(name string) parkingTopic {
 	store := park.NewKafka(name, m.admin, m.Producer)
 	return parkingTopic{store, newChore(func() (map[string]park.Trace, error) {
-		return park.Search(m.lasting, store, len(m.topics.get(name).leaders))
+		return park.Search(m.lasting, store, len(m.topics.get(name).leaders), m.orphaned)
 	})}
 }
 
@@ -65,7 +46,11 @@ func (r *reader) openLot(book *ledger.Ledger) bool {
 	known, _ := book.Parking()
 	opts := &park.Options{
 		Rules: route.ParkRules(), Store: shared.store, Name: park.Name(r.Group, c.id.Topic, c.id.ID), Known: known,
-		Search: shared.search.do, Reading: c.stream.progressed, Failing: c.stream.failed, Lost: c.loseJournal,
+		Search: func(ctx context.Context) (map[string]park.Trace, error) {
+			traces, err := shared.search.do(ctx)
+			return traces, cmp.Or(err, orphans(c.id.Topic, name, traces))
+		},
+		Reading: c.stream.progressed, Failing: c.stream.failed, Lost: c.loseJournal,
 		Commit: func(ctx context.Context, known offsets.Parking) error {
 			book.SetParking(known)
 			return r.commits.now(ctx, c)
@@ -85,6 +70,7 @@ func (r *reader) openLot(book *ledger.Ledger) bool {
 		if !r.backOff(err, try) {
 			return false
 		}
+		opts.Reading = func() {} // or reading up to the same fault again and again would look like health
 	}
 }
 
@@ -110,10 +96,8 @@ func (r *reader) checkParking(known *offsets.Parking) (context.Context, error) {
 }
 
 func (r *reader) attach(lot *park.Lot, book *ledger.Ledger) bool {
-	opts := r.guardOptions()
-	opts.Log = opts.Log.With("parked", true)
 	_, crashes := book.Parking()
-	guard := crash.NewGuard(offsets.Commit{Crashes: crashes}, lot.NextSeq(), opts)
+	guard := crash.NewParkedGuard(crashes, lot.NextSeq(), r.guardOptions())
 	return book.Attach(guard, func() bool { return r.claim.engine.Attach(lot, guard) })
 }
 

@@ -18,6 +18,22 @@ type Parking struct {
 	Keys      int64
 	Closed    bool // nothing is parked, and nobody may write
 	Endless   bool // the chain never gives up
+	// Abandoned says that an owner which does not park has handled whatever the journal holds.
+	Abandoned bool
+}
+
+// For returns what an owner whose chain parks in topic, or nowhere, is to start from. Where p counts
+// no message, an owner that died may still have parked some, which the commit has not passed.
+func (p Parking) For(topic string) Parking {
+	switch {
+	case p.Topic == topic:
+		return p
+	case topic != "" || p.Closed:
+		return Parking{}
+	default:
+		p.Abandoned = true
+		return p
+	}
 }
 
 func (p Parking) encode() (raw []byte) {
@@ -28,6 +44,9 @@ func (p Parking) encode() (raw []byte) {
 	if p.Endless {
 		flags |= 2
 	}
+	if p.Abandoned {
+		flags |= 4
+	}
 	for _, n := range [...]int64{flags, int64(p.Log), int64(p.Partition), p.From, p.Producer, int64(p.Epoch), p.NextSeq, p.Messages, p.Keys} {
 		raw = binary.AppendUvarint(raw, uint64(n))
 	}
@@ -36,7 +55,7 @@ func (p Parking) encode() (raw []byte) {
 
 func decodeParking(raw []byte) (_ Parking, ok bool) {
 	var n [9]int64
-	for i, most := range [...]uint64{3, math.MaxUint32, math.MaxInt32, math.MaxInt64, math.MaxInt64, math.MaxInt16, 1 << 61, math.MaxInt64, math.MaxInt64} {
+	for i, most := range [...]uint64{7, math.MaxUint32, math.MaxInt32, math.MaxInt64, math.MaxInt64, math.MaxInt16, 1 << 61, math.MaxInt64, math.MaxInt64} {
 		value, size := binary.Uvarint(raw)
 		if size <= 0 || value > most {
 			return Parking{}, false
@@ -47,7 +66,7 @@ func decodeParking(raw []byte) (_ Parking, ok bool) {
 		return Parking{}, false
 	}
 	return Parking{
-		Closed: n[0]&1 != 0, Endless: n[0]&2 != 0, Log: uint32(n[1]), Partition: int32(n[2]), From: n[3],
+		Closed: n[0]&1 != 0, Endless: n[0]&2 != 0, Abandoned: n[0]&4 != 0, Log: uint32(n[1]), Partition: int32(n[2]), From: n[3],
 		Producer: n[4], Epoch: int16(n[5]), NextSeq: n[6], Messages: n[7], Keys: n[8], Topic: string(raw),
 	}, true
 }

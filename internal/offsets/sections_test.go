@@ -157,3 +157,18 @@ func FuzzDamage(f *testing.F) {
 	f.Add(storedSections)
 	f.Fuzz(requireNoWorse)
 }
+
+func TestStoredFormOfParking(t *testing.T) {
+	t.Parallel()
+	const stored = "shunt1:AA;parked-crashes=AAIDAgAAABVY1Qk;parking=Bvis0ZEBAqwCBwRaFAZwYXJrZWRw377i"
+	commit := offsets.Commit{
+		Offset: 1000, ParkedCrashes: offsets.Crashes{offsets.Near: offsets.Span(3, 5)},
+		Parking: offsets.Parking{
+			Topic: "parked", Log: 0x12345678, Partition: 2, From: 300, Producer: 7, Epoch: 4, NextSeq: 90, Messages: 20, Keys: 6, Endless: true, Abandoned: true,
+		},
+	}
+	require.Equal(t, stored, commit.Metadata(offsets.MaxMetadata))
+	decoded, err := offsets.Decode(1000, stored)
+	require.NoError(t, err)
+	require.Equal(t, commit, decoded)
+}

@@ -6,9 +6,9 @@ type purpose int64
 
 const (
 	laterBodies purpose = 1 // it is behind another
-	firstBodies purpose = 2 // it is the first of a line that is not due
-	nextBodies  purpose = 3 // its line is catching up
-	dueBodies   purpose = 4 // its line is due, and cannot run without it
+	firstBodies purpose = 2 // it is the first of its line
+	nextBodies  purpose = 3 // its line is due, or catching up
+	dueBodies   purpose = 4 // it is being read, and its line cannot run without it
 	allBodies   purpose = 8
 )
 
@@ -41,8 +41,6 @@ func (l *Lot) tidy(m *message) {
 	if k := b.line; m.turn == waiting {
 		reachable := k.unread == nil || m.seq < k.unread.seq
 		switch {
-		case m == k.head && k.stage != asleep:
-			return
 		case l.cached <= l.limit(laterBodies), m == k.head && l.cached <= l.limit(firstBodies):
 			return
 		case reachable && k.stage != asleep && l.cached <= l.limit(nextBodies):
@@ -53,6 +51,21 @@ func (l *Lot) tidy(m *message) {
 	}
 	if m.body = nil; b.cached {
 		l.charge(-b.size())
+	}
+}
+
+// Fit lets go of bodies if the partition's share has shrunk, as it does when the member gains partitions.
+func (l *Lot) Fit() {
+	share := l.host.Share()
+	if share >= l.share || l.cached <= l.limit(nextBodies) {
+		l.share = max(l.share, share)
+		return
+	}
+	l.share = share
+	for _, k := range l.lines {
+		for m := k.head; m != nil; m = m.next {
+			l.tidy(m)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -27,6 +28,17 @@ var errDamaged = errors.New("the record is damaged")
 // Name returns what the keys of a journal begin with. A topic's name has no slash, and neither has the rest of a key.
 func Name(group, topic string, partition int32) string {
 	return fmt.Sprintf("%s/%d/%s/", topic, partition, group)
+}
+
+// SplitName undoes Name. What is no name has no group.
+func SplitName(name string) (group, topic string, partition int32) {
+	topic, rest, _ := strings.Cut(name, "/")
+	number, rest, _ := strings.Cut(rest, "/")
+	id, err := strconv.ParseInt(number, 10, 32)
+	if err != nil {
+		return "", "", 0
+	}
+	return strings.TrimSuffix(rest, "/"), topic, int32(id)
 }
 
 func appendKey(to []byte, name string, kind byte, seq int64) []byte {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -30,15 +31,21 @@ func (l *Lot) load(ctx context.Context, end int64, reading func()) error {
 	expected := min(l.journal.Messages, max(0, end-l.journal.From))
 	ld := loader{Lot: l, found: make([]found, 0, expected), bySeq: make(map[int64]int32, expected)}
 	l.nextSeq = l.journal.NextSeq
+	damaged := map[string]error{} // by key, until a later record replaces it
 	err := scan(ctx, l.journal.store, l.journal.Partition, l.journal.From, end, func(recs []*sarama.ConsumerMessage) error {
 		reading()
 		for _, rec := range recs {
 			if err := ld.apply(rec); err != nil {
-				return fmt.Errorf("parked message %q at %s offset %d: %w", rec.Key, l.journal.at(), rec.Offset, err)
+				damaged[string(rec.Key)] = fmt.Errorf("parked message %q at %s offset %d: %w", rec.Key, l.journal.at(), rec.Offset, err)
+			} else if len(damaged) > 0 {
+				delete(damaged, string(rec.Key))
 			}
 		}
 		return nil
 	})
+	if err == nil && len(damaged) > 0 {
+		return damaged[slices.Min(slices.Collect(maps.Keys(damaged)))]
+	}
 	if err == nil {
 		ld.build()
 	}
@@ -112,6 +119,7 @@ func (ld *loader) build() {
 	slices.SortFunc(live, func(a, b found) int { return cmp.Compare(a.seq, b.seq) })
 	ld.mover.earn(moveCost*(int64(len(ld.found)-len(live))+slack), ld.shelf.live)
 	ld.messages, ld.lines = int64(len(live)), make(map[uint64]*line, min(ld.journal.Keys, int64(len(live))))
+	var due []*line
 	for _, f := range live {
 		k, fresh := ld.line(f.line)
 		if k.push(f.message); !fresh {
@@ -122,8 +130,11 @@ func (ld *loader) build() {
 			k.stage = asleep
 			ld.asleep.Push(k)
 		} else {
-			k.stage = hungry
-			ld.hungry.Push(k)
+			k.stage, due = hungry, append(due, k)
 		}
+	}
+	slices.SortFunc(due, byDue)
+	for _, k := range due {
+		ld.hungry.Push(k)
 	}
 }

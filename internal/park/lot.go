@@ -58,17 +58,19 @@ type Lot struct {
 	wg      sync.WaitGroup
 	renewal *time.Timer
 
-	nextSeq int64
-	lines   map[uint64]*line
-	asleep  fifo.Heap[*line]
-	hungry  fifo.Queue[*line] // some may have been fed since
-	ready   fifo.Queue[*line]
-	cursor  *message // the next of its line that can join the batch being formed
-	out     int
+	nextSeq  int64
+	lines    map[uint64]*line
+	asleep   fifo.Heap[*line]
+	hungry   fifo.Queue[*line] // some may have been fed since
+	ready    fifo.Queue[*line]
+	deferred fifo.Queue[*line] // asleep, and not in the heap
+	cursor   *message          // the next of its line that can join the batch being formed
+	out      int
 
 	shelf          shelf
 	messages, keys int64 // that are stored and have not settled
 	cached         int64 // bytes
+	share          int64 // of the partition, that they were kept for
 
 	// The main topic may deliver again what the journal held when it was opened.
 	highest int64               // of those offsets
@@ -82,11 +84,19 @@ type Lot struct {
 func newLot(j journal, rules Rules) *Lot {
 	return &Lot{
 		Rules: rules, journal: j, epoch: time.Now(), lines: map[uint64]*line{}, highest: -1, matched: map[uint64]*message{},
-		asleep: fifo.NewHeap(func(a, b *line) bool {
-			return a.due < b.due || a.due == b.due && a.head.seq < b.head.seq
-		}),
-		writer: writer{aside: map[uint64][]write{}}, reader: reader{size: leastRead},
+		asleep: newSleepers(), writer: writer{aside: map[uint64][]write{}}, reader: reader{size: leastRead},
 	}
+}
+
+func newSleepers() fifo.Heap[*line] {
+	return fifo.NewHeap(func(a, b *line) bool { return byDue(a, b) < 0 })
+}
+
+func byDue(a, b *line) int {
+	if a.due != b.due {
+		return cmp.Compare(a.due, b.due)
+	}
+	return cmp.Compare(a.head.seq, b.head.seq)
 }
 
 // NextSeq returns a number that no message of the journal has reached.
@@ -94,10 +104,32 @@ func (l *Lot) NextSeq() int64 { return l.nextSeq }
 
 // Start puts l to work for host. It must be followed by Close.
 func (l *Lot) Start(host Host) {
-	l.host = host
+	l.host, l.share = host, host.Share()
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.renewal = time.AfterFunc(renewEvery, l.renew)
+	if l.journal.Abandoned {
+		l.eraseAll()
+	}
 }
+
+// eraseAll settles what the journal held when it was opened. The commit says that it is abandoned until
+// the tombstones are stored, and they are before any message that is parked from now on.
+func (l *Lot) eraseAll() {
+	for _, k := range l.lines {
+		for m := k.head; m != nil; m = m.next {
+			m.turn = done
+		}
+		l.advance(k)
+		l.forget(k)
+	}
+	l.asleep, l.messages = newSleepers(), 0
+	l.Await(reclaim{l})
+}
+
+type reclaim struct{ *Lot }
+
+// Stored implements Waiter.
+func (r reclaim) Stored() { r.journal.Abandoned = false }
 
 // Close ends all reading and writing. It must be followed by Wait.
 func (l *Lot) Close() {
@@ -218,7 +250,10 @@ func (l *Lot) Status() Status {
 func (l *Lot) Summary() (_ offsets.Parking, firstSeq int64) {
 	s := l.journal.Parking
 	s.From, s.NextSeq, s.Messages, s.Keys = l.writer.end, l.nextSeq, l.shelf.live, l.keys
-	s.Closed = l.ctx.Err() != nil && s.Messages == 0 && l.writer.err == nil && l.writer.idle()
+	s.Closed = l.ctx.Err() != nil && l.shelf.live == 0 && l.writer.err == nil && l.writer.idle()
+	if s.Abandoned {
+		s.Messages = 0
+	}
 	if m := l.shelf.first(); m != nil {
 		s.From, firstSeq = m.at, l.shelf.eldest().seq
 	} else if l.writer.idle() {

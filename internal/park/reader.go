@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/IBM/sarama"
 
+	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
 )
 
@@ -22,11 +24,15 @@ type reader struct {
 	running bool
 	size    int32
 	err     error // of the last try
+	// follows is the stretch just after the last fetch. A read for an offset in it begins at its start, or
+	// else lines that catch up side by side would lose each other, and each read the log by itself.
+	follows offsets.Range
 }
 
 // A read is what the next fetch is for.
 type read struct {
 	message *message // nil for nothing
+	at      int64    // where it is now
 	line    *line    // nil for a move
 }
 
@@ -39,10 +45,10 @@ func (l *Lot) nextRead() read {
 	room := l.hungry.Len() > 0 && (l.cached < l.limit(nextBodies) || l.ready.Len() == 0 && (l.out == 0 || l.cached < l.limit(allBodies)))
 	switch {
 	case l.mustMove() && (!room || l.shelf.stale() > 4*(l.shelf.live+slack)):
-		return read{message: l.shelf.first()}
+		return read{message: l.shelf.first(), at: l.shelf.first().at}
 	case room:
 		k := *l.hungry.At(0)
-		return read{k.unread, k}
+		return read{k.unread, k.unread.at, k}
 	default:
 		return read{}
 	}
@@ -59,20 +65,24 @@ func (l *Lot) startReader() {
 func (l *Lot) readAll() {
 	r := &l.reader
 	var next read
-	var at int64
+	var from int64
 	plan := func() {
 		if next = l.nextRead(); next.message == nil || l.ctx.Err() != nil {
 			next, r.running, r.err = read{}, false, nil
-		} else {
-			at = next.message.at
+		} else if from = next.at; r.follows.From <= from && from < r.follows.To {
+			from = r.follows.From
 		}
 	}
 	for failures, ok := 0, l.locked(plan); ok && next.message != nil; {
-		recs, _, err := l.journal.store.Read(l.ctx, l.journal.Partition, at, min(r.size, int32(min(max(l.host.Share()/8, leastRead), mostRead))))
+		recs, end, err := l.journal.store.Read(l.ctx, l.journal.Partition, from, min(r.size, int32(min(max(l.host.Share()/8, leastRead), mostRead))))
 		switch {
 		case err == nil:
 			failures = 0
-			ok = l.locked(func() { l.absorb(next, at, recs); plan() })
+			ok = l.locked(func() {
+				r.err, r.follows = nil, offsets.Range{From: end, To: end + (end-from)/2}
+				l.absorb(next, recs, end)
+				plan()
+			})
 		case errors.Is(err, sarama.ErrOffsetOutOfRange):
 			l.locked(func() { l.lose(err) })
 			return
@@ -83,12 +93,12 @@ func (l *Lot) readAll() {
 	}
 }
 
-// absorb takes what is of use from a fetch that began at an offset.
-func (l *Lot) absorb(wanted read, at int64, recs []*sarama.ConsumerMessage) {
-	l.reader.err = nil
-	if m := wanted.message; m.at == at && m.turn != retired {
-		if len(recs) == 0 || recs[0].Offset != at || l.parse(recs[0]).seq != m.seq {
-			l.lose(fmt.Errorf("%s no longer has the message that was parked at offset %d", l.journal.at(), at))
+// absorb takes what is of use from a fetch that ended at an offset.
+func (l *Lot) absorb(wanted read, recs []*sarama.ConsumerMessage, end int64) {
+	if m := wanted.message; m.at == wanted.at && m.at < end && m.turn != retired {
+		i := slices.IndexFunc(recs, func(rec *sarama.ConsumerMessage) bool { return rec.Offset == m.at })
+		if i < 0 || l.parse(recs[i]).seq != m.seq {
+			l.lose(fmt.Errorf("%s no longer has the message that was parked at offset %d", l.journal.at(), m.at))
 			return
 		}
 	}

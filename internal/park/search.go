@@ -16,11 +16,15 @@ type Trace struct {
 	messages  bool  // it has more than fences and tombstones
 	producer  int64 // of its last fence; -1 if compaction has left none
 	epoch     int16
+	live      map[string]struct{} // the numbers of its messages, if they are counted
 }
+
+// Messages returns how many messages the journal holds, if Search was to count them, and otherwise 0.
+func (t Trace) Messages() int64 { return int64(len(t.live)) }
 
 // Search reads a whole parking topic of so many partitions, and returns the traces of its journals by name.
 // It is for partitions whose commits say nothing: new ones, and those whose offsets were reset or deleted.
-func Search(ctx context.Context, store Store, partitions int) (map[string]Trace, error) {
+func Search(ctx context.Context, store Store, partitions int, counts func(name string) bool) (map[string]Trace, error) {
 	ids := make([]int32, partitions)
 	for i := range ids {
 		ids[i] = int32(i)
@@ -35,7 +39,7 @@ func Search(ctx context.Context, store Store, partitions int) (map[string]Trace,
 	group.SetLimit(scanners)
 	for _, id := range ids {
 		group.Go(func() error {
-			traces, err := searchPartition(ctx, store, id, ends[id])
+			traces, err := searchPartition(ctx, store, id, ends[id], counts)
 			mu.Lock()
 			defer mu.Unlock()
 			for name, trace := range traces {
@@ -49,7 +53,7 @@ func Search(ctx context.Context, store Store, partitions int) (map[string]Trace,
 	return all, group.Wait()
 }
 
-func searchPartition(ctx context.Context, store Store, id int32, end int64) (map[string]*Trace, error) {
+func searchPartition(ctx context.Context, store Store, id int32, end int64, counts func(string) bool) (map[string]*Trace, error) {
 	traces := map[string]*Trace{}
 	return traces, scan(ctx, store, id, 0, end, func(recs []*sarama.ConsumerMessage) error {
 		for _, rec := range recs {
@@ -57,10 +61,18 @@ func searchPartition(ctx context.Context, store Store, id int32, end int64) (map
 			trace := traces[string(name)]
 			if trace == nil {
 				trace = &Trace{partition: id, from: rec.Offset, producer: -1}
-				traces[string(name)] = trace
+				if traces[string(name)] = trace; counts(string(name)) {
+					trace.live = map[string]struct{}{}
+				}
 			}
-			if trace.messages = trace.messages || rec.Value != nil; kind == fenceKind {
+			switch trace.messages = trace.messages || rec.Value != nil; {
+			case kind == fenceKind:
 				_, _ = fmt.Sscanf(string(number), "%d.%d", &trace.producer, &trace.epoch) // what it cannot read is no fence
+			case kind != messageKind || trace.live == nil:
+			case rec.Value == nil:
+				delete(trace.live, string(number))
+			default:
+				trace.live[string(number)] = struct{}{}
 			}
 		}
 		return nil

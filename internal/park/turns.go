@@ -1,6 +1,7 @@
 package park
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -9,7 +10,7 @@ import (
 // maxWait keeps sums of waits and instants from overflowing.
 const maxWait = 50 * 365 * 24 * time.Hour
 
-// A Ref is a message that Pop has given out. It ends with one call of Settle, Again, Postpone or Return.
+// A Ref is a message that Pop has given out. It ends with one call of Settle, Again, Postpone, Defer or Return.
 type Ref struct{ m *message }
 
 // Seq returns the message's number in the journal. That does not change from one owner to the next.
@@ -56,6 +57,7 @@ func (l *Lot) forget(k *line) {
 		l.lines, l.matched = map[uint64]*line{}, map[uint64]*message{}
 		l.hungry.Clear()
 		l.ready.Clear()
+		l.deferred.Clear()
 	}
 }
 
@@ -69,6 +71,9 @@ func (l *Lot) NextDue() (_ time.Duration, ok bool) {
 	}
 	return l.asleep.First().due, true
 }
+
+// Unread returns how many lines are due and have yet to be read. After Open, those are all that are due.
+func (l *Lot) Unread() int { return l.hungry.Len() }
 
 // Wake lets the lines that are due go on.
 func (l *Lot) Wake() {
@@ -84,6 +89,9 @@ func (l *Lot) Peek() (Ref, bool) {
 	}
 	if l.cursor != nil && l.cursor.body == nil {
 		l.cursor = nil
+	}
+	for l.ready.Len() > 0 && (*l.ready.At(0)).head.body == nil { // there was no room to keep it
+		l.schedule(l.ready.Pop())
 	}
 	l.startReader()
 	switch {
@@ -105,7 +113,7 @@ func (l *Lot) Pop(rec *sarama.ConsumerMessage) (_ *State, line uint64) {
 	}
 	b, k := m.body, m.body.line
 	b.pins, k.out, k.stage, l.out = b.pins+1, k.out+1, busy, l.out+1
-	decode(b.payload, rec)
+	decode(bytes.Clone(b.payload), rec) // whatever a handler does to its bytes, the journal stays sound
 
 	next := m.next
 	for next != nil && next.turn != waiting {
@@ -168,6 +176,21 @@ func (l *Lot) Postpone(r Ref, wait time.Duration) {
 	k := r.m.body.line
 	k.due, k.waited = l.now()+min(wait, maxWait), true
 	l.Return(r)
+}
+
+// Defer has a message that is given up on wait for Proceed. A restart forgets that.
+func (l *Lot) Defer(r Ref) {
+	k := r.m.body.line
+	k.stage, k.out, l.out = asleep, 0, l.out-1
+	l.deferred.Push(k)
+	l.unpin(r.m)
+}
+
+// Proceed lets up to n deferred messages go on.
+func (l *Lot) Proceed(n int) {
+	for range min(n, l.deferred.Len()) {
+		l.schedule(l.deferred.Pop())
+	}
 }
 
 // GiveUp takes the first message of a line out of it, so that the others go on, and stores that it is

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
@@ -58,4 +59,25 @@ func TestInterceptorsApplyOnceToEveryDeliveryAndNeverToWhatIsForwarded(t *testin
 		require.EqualValues(t, 1, f.offset(orders, 0))
 		require.True(t, f.logs.has("level=ERROR", "in=interceptor", "a bug"))
 	})
+}
+
+func TestInterceptorsApplyOnceToAParkedMessageEachTimeItComesBack(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, parked, dlq := f.mainTopic("orders", 1), f.parkingTopic(1), f.writeTopic("dlq", 1)
+	f.Produce(&kgo.Record{Topic: orders, Key: []byte("key"), Value: []byte("1")}, &kgo.Record{Topic: orders, Key: []byte("Key"), Value: []byte("3")})
+	cfg := f.config()
+	cfg.Consumer.Interceptors = []sarama.ConsumerInterceptor{interceptor(func(msg *sarama.ConsumerMessage) {
+		msg.Key = bytes.ToUpper(msg.Key)
+		msg.Value[0]++
+	})}
+	h := f.spy(fail)
+	f.start(shunt.NewTopic(orders, h.handle, shunt.WithOrdering(shunt.ByKey), shunt.WithDLQ(dlq),
+		shunt.WithRetry(shunt.Park(parked, 2, shunt.BackoffConfig{Initial: 50 * time.Millisecond}))), shunt.WithSaramaConfig(cfg))
+	brokertest.Wait(t, func() bool { return len(f.Records(dlq)) == 2 }, "two dead letters")
+
+	require.Equal(t, []string{"2", "2", "2", "4", "4", "4"}, h.values(), "the key that they made orders the messages")
+	for i, r := range f.Records(dlq) {
+		require.Equal(t, []string{"key 1", "Key 3"}[i], string(r.Key)+" "+string(r.Value))
+	}
 }

@@ -379,3 +379,100 @@ func TestParkingWorksWhereACommitHasNoRoomToSayWhere(t *testing.T) {
 	h.wait(10)
 	requireSameValues(t, numbers(0, 10, 1), h.values())
 }
+
+func TestATopicThatComesBackWithFewerPartitionsStrandsNothing(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, parked := f.mainTopic("orders", 4), f.retryTopic("parked", 2, "cleanup.policy=compact")
+	var s sickness
+	h := f.spy(s.handle)
+	topic := shunt.NewTopic(orders, func(ctx context.Context, msg *shunt.Message) error {
+		if msg.Partition == 3 && msg.Retry != nil {
+			return nil // so its journal is empty, though not compacted
+		}
+		return h.handle(ctx, msg)
+	}, parksIn(parked, 100*time.Millisecond))
+	for partition := range int32(4) {
+		f.Produce(&kgo.Record{Topic: orders, Partition: partition, Key: []byte("k")})
+	}
+	m := f.start(topic)
+	f.waitParked(orders, 4, 3)
+	m.stop()
+
+	f.DeleteTopic(orders)
+	f.mainTopic("orders", 1)
+	s.healed.Store(true)
+	before := h.count()
+	cfg := f.config()
+	cfg.Metadata.RefreshFrequency = 500 * time.Millisecond
+	m = f.start(topic, shunt.WithSaramaConfig(cfg))
+	require.Contains(t, m.waitHeld(orders, shunt.HoldStranded).Error, fmt.Sprintf("2 messages parked in topic %q; give it 3 partitions", parked))
+	f.GrowTopic(orders, 3)
+	brokertest.Wait(t, func() bool { return h.count() == before+3 }, "the parked messages to run")
+}
+
+func TestADamagedRecordHoldsItsPartitionUntilItGetsATombstone(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, parked := f.mainTopic("orders", 1), f.retryTopic("parked", 1, "cleanup.policy=compact")
+	f.Produce(numbered(orders, 1, 0, 2)...)
+	topic := shunt.NewTopic(orders, fail, parksIn(parked, time.Hour))
+	m := f.start(topic)
+	f.waitParked(orders, 1, 2)
+	m.stop()
+
+	key := orders + "/0/" + f.group + "/m1"
+	f.Produce(&kgo.Record{Topic: parked, Key: []byte(key), Value: []byte("edited by hand")})
+	require.Contains(t, f.start(topic).waitHeld(orders, shunt.HoldFetchFailing).Error, key)
+	f.Produce(&kgo.Record{Topic: parked, Key: []byte(key)})
+	f.waitParked(orders, 1, 1)
+}
+
+func TestUnclearAnswersForAnOversizedMessageHoldUpNoOtherKey(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	const partitions = 4
+	orders, parked := f.mainTopic("orders", partitions), f.parkingTopic(partitions, "max.message.bytes=2000")
+	link, through := linked(f.config())
+	link.Answer(func(req kmsg.Request) kmsg.Response {
+		write, ok := req.(*kmsg.ProduceRequest)
+		var batch kmsg.RecordBatch
+		if !ok || batch.ReadFrom(write.Topics[0].Partitions[0].Records) != nil || batch.Attributes&7 != int16(sarama.CompressionGZIP) {
+			return nil
+		}
+		return &kmsg.ProduceResponse{Version: write.Version, Topics: []kmsg.ProduceResponseTopic{{
+			Topic: parked, Partitions: []kmsg.ProduceResponseTopicPartition{{Partition: write.Topics[0].Partitions[0].Partition, ErrorCode: -1}},
+		}}}
+	})
+	for partition := range int32(partitions) {
+		f.Produce(&kgo.Record{Topic: orders, Partition: partition, Key: []byte("a"), Value: noise(5000)},
+			&kgo.Record{Topic: orders, Partition: partition, Key: []byte("b")})
+	}
+	m := f.start(shunt.NewTopic(orders, fail, parksIn(parked, time.Hour)), through)
+	for partition := range int32(partitions) {
+		m.waitPartition(orders, partition, func(p shunt.PartitionStatus) bool { return p.Parked == 1 })
+	}
+}
+
+func TestTheOldestParkedMessageKeepsItsAgeThroughRetriesAndARestart(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	orders, parked, metrics := f.mainTopic("orders", 1), f.parkingTopic(1), f.meter()
+	age := func() float64 { return readGauge[float64](t, metrics.reader, "shunt.parked.oldest_age")[orders] }
+	var s sickness
+	topic := shunt.NewTopic(orders, s.handle, parksIn(parked, 100*time.Millisecond))
+	f.Produce(numbered(orders, 1, 0, 1)...)
+	m := f.start(topic)
+	f.waitParked(orders, 1, 1)
+	parkedAt := time.Now()
+	time.Sleep(2 * time.Second)
+	f.Produce(numbered(orders, 1, 1, 2)...)
+	f.waitParked(orders, 1, 2)
+	m.stop()
+
+	f.start(topic, metrics.option).waitPartition(orders, 0, func(p shunt.PartitionStatus) bool { return p.Parked == 2 })
+	require.LessOrEqual(t, time.Since(parkedAt).Seconds(), age())
+	s.healed.Store(true)
+	f.waitParked(orders, 1, 0)
+	require.Zero(t, age())
+}

@@ -1,0 +1,125 @@
+package shunt
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// sickKeys returns n messages of about a size, each with a key of its own that begins with "sick".
+func sickKeys(n, size int) []string {
+	values := make([]string, n)
+	for i := range values {
+		values[i] = fmt.Sprintf("sick%d:%s", i, strings.Repeat("x", size))
+	}
+	return values
+}
+
+// failSick fails the messages of sickKeys, and gives the others to fn.
+func failSick(fn HandlerFunc) HandlerFunc {
+	return func(ctx context.Context, msg *Message) error {
+		if strings.HasPrefix(string(msg.Key), "sick") {
+			return errBoom
+		}
+		return fn(ctx, msg)
+	}
+}
+
+func TestWhatDoesNotFitTheBufferIsReadBack(t *testing.T) {
+	t.Parallel()
+	for _, keys := range []int{1, 100, 20_000} {
+		t.Run(fmt.Sprint(keys), func(t *testing.T) {
+			inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
+				w, values := newWard(), numbered(20_000, keys)
+				sick := during(time.Second, fails)
+				k := newKafka(t, WithBufferLimit(16<<20)).Start(orders(func(ctx context.Context, msg *Message) error {
+					if err := sick(ctx, msg); err != nil {
+						return err
+					}
+					return w.Handle(ctx, msg)
+				}, parks(1, time.Minute)))
+				k.Produce("orders", values...)
+				require.Equal(t, PartitionStatus{Parked: 20_000, ParkedKeys: keys}, k.PartitionStatus("orders", 0))
+				elapse(time.Minute)
+
+				require.Len(t, w.Handled(""), len(values))
+				require.Equal(t, withPrefix(values, "k0:"), w.Handled("k0:"))
+				require.Greater(t, k.ReadBack.Load(), int64(10_000))
+				require.Zero(t, k.Compact("parked"))
+			})
+		})
+	}
+}
+
+func TestParkedMessagesMakeRoomWhenTheirMemberGainsPartitions(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		w := newWard()
+		k := newKafka(t, WithBufferLimit(16<<20)).
+			Start(NewTopic("orders", failSick(w.Handle), WithOrdering(ByKey), WithRetry(parks(Forever, time.Hour))), NewTopic("other", succeeds))
+		others := []place{{"orders", 1}, {"orders", 2}, {"other", 0}, {"other", 1}, {"other", 2}}
+		for _, p := range others {
+			k.Revoke(p.topic, p.partition)
+		}
+		k.Produce("orders", sickKeys(3000, 1000)...)
+		for _, p := range others {
+			k.Assign(p.topic, p.partition)
+		}
+		values := numbered(3, 1)
+		for _, value := range values {
+			elapse(time.Second)
+			k.Produce("orders", value)
+		}
+		require.Equal(t, values, w.Handled(""))
+	})
+}
+
+func TestBackoffsShorterThanAWriteDoNotFillTheBuffer(t *testing.T) {
+	inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
+		w := newWard()
+		k := newKafka(t, WithBufferLimit(3<<20), WithWorkers(1)).Start(orders(func(ctx context.Context, msg *Message) error {
+			time.Sleep(10 * ms)
+			return failSick(w.Handle)(ctx, msg)
+		}, parks(Forever, 20*ms)))
+		k.SetLatency(100 * ms)
+		w.Set("late", RetryAfter(errBoom, time.Minute))
+		k.Produce("orders", "late:1")
+		elapse(time.Second)
+		w.Set("late", nil)
+		k.Produce("orders", append(sickKeys(1000, 1000), "new:1")...)
+		elapse(2 * time.Minute)
+		require.ElementsMatch(t, []string{"new:1", "late:1"}, w.Handled(""))
+	})
+}
+
+func TestParkedMessagesThatAwaitTheDLQHoldUpNoOthers(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ prefetch, n, size int }{
+		"a small prefetch": {4, 4, 1}, "many": {8192, 9000, 1}, "large": {8192, 200, 30_000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				w := newWard()
+				w.Set("due", RetryAfter(errBoom, 2*time.Minute))
+				k := newKafka(t, WithBufferLimit(24<<20)).Start(NewTopic("orders", failSick(w.Handle),
+					WithOrdering(ByKey), WithPrefetch(c.prefetch), WithRetry(parks(1, time.Minute)), WithDLQ("dlq")))
+				k.Refuse(func(msg *Message) error { return map[string]error{"dlq": errDown}[msg.Topic] })
+				k.Produce("orders", append(sickKeys(c.n, c.size), "due:1")...)
+				w.Set("due", nil)
+				elapse(3 * time.Minute)
+				k.Produce("orders", "new:1")
+				k.Produce("orders", "new:2")
+				require.Equal(t, []string{"due:1", "new:1", "new:2"}, w.Handled(""))
+				require.Equal(t, HoldPublishFailing, k.PartitionStatus("orders", 0).Held)
+
+				k.Refuse(nil)
+				elapse(10 * time.Second)
+				require.Len(t, k.Values("dlq"), c.n)
+				require.Equal(t, PartitionStatus{}, k.PartitionStatus("orders", 0))
+			})
+		})
+	}
+}
