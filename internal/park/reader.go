@@ -47,11 +47,24 @@ func (l *Lot) nextRead() read {
 	case l.mustMove() && (!room || l.shelf.stale() > 4*(l.shelf.live+slack)):
 		return read{message: l.shelf.first(), at: l.shelf.first().at}
 	case room:
-		k := *l.hungry.At(0)
+		k := l.rearmost(*l.hungry.At(0))
 		return read{k.unread, k.unread.at, k}
 	default:
 		return read{}
 	}
+}
+
+// rearmost returns a line that is catching up a little behind first, or else first.
+// Serving that one brings them together, and from then on one fetch feeds both.
+func (l *Lot) rearmost(first *line) *line {
+	const lines, records = 256, 64 << 10
+	rear := first
+	for i := 1; first.flowing && i < min(lines, l.hungry.Len()); i++ {
+		if k := *l.hungry.At(i); k.stage == hungry && k.unread.at < rear.unread.at && first.unread.at-k.unread.at < records {
+			rear = k
+		}
+	}
+	return rear
 }
 
 func (l *Lot) startReader() {
