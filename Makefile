@@ -33,8 +33,9 @@ lint: ## Run golangci-lint on every module
 vet: ## Run go vet on every module
 	for dir in . $(TOOLS); do go -C $$dir vet ./... || exit; done
 
-fuzz: ## Fuzz the header and commit-metadata decoders for 30 s each
+fuzz: ## Fuzz the decoders of what is stored in Kafka for 30 s each
 	go test -run '^$$' -fuzz FuzzRead -fuzztime 30s ./internal/header
+	go test -run '^$$' -fuzz FuzzValue -fuzztime 30s ./internal/park
 	for name in FuzzDecode FuzzSections FuzzDamage; do go test -run '^$$' -fuzz $$name -fuzztime 30s ./internal/offsets || exit; done
 
 kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C (needs Java 17 and Maven)

@@ -97,21 +97,27 @@ func TestBackoffsShorterThanAWriteDoNotFillTheBuffer(t *testing.T) {
 
 func TestParkedMessagesThatAwaitTheDLQHoldUpNoOthers(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ prefetch, n, size int }{
-		"a small prefetch": {4, 4, 1}, "many": {8192, 9000, 1}, "large": {8192, 200, 30_000},
+	for name, c := range map[string]struct{ prefetch, batch, n, size int }{
+		"a small prefetch": {4, 1, 4, 1}, "many": {8192, 1, 9000, 1}, "large": {8192, 1, 200, 30_000}, "in one batch": {8192, 500, 400, 30_000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				w := newWard()
 				w.Set("due", RetryAfter(errBoom, 2*time.Minute))
-				k := newKafka(t, WithBufferLimit(24<<20)).Start(NewTopic("orders", failSick(w.Handle),
-					WithOrdering(ByKey), WithPrefetch(c.prefetch), WithRetry(parks(1, time.Minute)), WithDLQ("dlq")))
+				k := newKafka(t, WithBufferLimit(24<<20)).Start(NewBatchTopic("orders", func(ctx context.Context, msgs []*Message) error {
+					time.Sleep(ms)
+					return inOrder(failSick(w.Handle))(ctx, msgs)
+				}, WithBatch(c.batch, 0), WithOrdering(ByKey), WithPrefetch(c.prefetch), WithRetry(parks(1, time.Minute)), WithDLQ("dlq")))
 				k.Refuse(func(msg *Message) error { return map[string]error{"dlq": errDown}[msg.Topic] })
 				k.Produce("orders", append(sickKeys(c.n, c.size), "due:1")...)
+				elapse(30 * time.Second)
 				w.Set("due", nil)
-				elapse(3 * time.Minute)
-				k.Produce("orders", "new:1")
-				k.Produce("orders", "new:2")
+				k.Rebalance(func() { time.Sleep(time.Minute) }) // so that all are due at once
+				for _, value := range []string{"new:1", "new:2"} {
+					elapse(time.Minute)
+					k.Produce("orders", value)
+				}
+				elapse(time.Second)
 				require.Equal(t, []string{"due:1", "new:1", "new:2"}, w.Handled(""))
 				require.Equal(t, HoldPublishFailing, k.PartitionStatus("orders", 0).Held)
 
@@ -122,4 +128,23 @@ func TestParkedMessagesThatAwaitTheDLQHoldUpNoOthers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAKeyCatchesUpBesideOthersThatAreReadBackAgainAndAgain(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		w, padding := newWard("late"), strings.Repeat("x", 2000)
+		k := newKafka(t, WithBufferLimit(3<<20)).Start(NewTopic("orders", func(ctx context.Context, msg *Message) error {
+			time.Sleep(100 * ms)
+			return failSick(w.Handle)(ctx, msg)
+		}, WithRetry(parks(Forever, 10*time.Second))))
+		k.Produce("orders", sickKeys(250, len(padding))...)
+		elapse(time.Minute)
+		for range 10 {
+			k.Produce("orders", append(sickKeys(20, len(padding)), "late:"+padding)...)
+		}
+		elapse(time.Minute)
+		w.Set("late", nil)
+		elapse(12 * time.Minute)
+		require.Len(t, w.Handled("late"), 10)
+	})
 }

@@ -65,7 +65,7 @@ func (p *Partition) sendLocked(e *entry, f *forward) {
 		p.intake.charge(forwardSize)
 	} else {
 		e.state = publishing
-		p.letterSentLocked(e.recalled)
+		p.letters.out++
 	}
 	p.forwards.sent()
 	p.route.Sender.Send(&f.request)

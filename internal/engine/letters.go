@@ -19,7 +19,7 @@ const (
 // wait in the lot, so a DLQ that is down leaves room for the messages that can run.
 type letters struct {
 	out      int
-	weight   atomic.Int64       // of those; it is read without the lock
+	weight   atomic.Int64       // of those, and of the ones that workers are about to send
 	tooLarge map[park.Ref]error // for the DLQ
 }
 
@@ -31,15 +31,15 @@ func (ls *letters) err() error {
 	return nil
 }
 
-func (p *Partition) letterRoom() int64 { return p.route.Budget.pauseAt.Load()/8 + 1 }
-
-func (p *Partition) lettersFull() bool { return p.letters.weight.Load() >= p.letterRoom() }
-
-// letterSentLocked counts the dead letter of r as under way.
-func (p *Partition) letterSentLocked(r *recalled) {
-	r.weight = max(sizeOf(&r.record), p.letterRoom()/maxLetters)
-	p.letters.out++
+// reserveLetter takes room for the dead letter of r, which must then be sent. It reports false if there is none.
+func (p *Partition) reserveLetter(r *recalled) bool {
+	room := p.route.Budget.pauseAt.Load()/8 + 1
+	if p.letters.weight.Load() >= room {
+		return false
+	}
+	r.weight = max(sizeOf(&r.record), room/maxLetters)
 	p.letters.weight.Add(r.weight)
+	return true
 }
 
 // letterEndedLocked gives the room of r's dead letter to those that wait.
@@ -51,7 +51,7 @@ func (p *Partition) letterEndedLocked(r *recalled) {
 
 // resendLocked sends the dead letter of a message that was given up on earlier, or has it wait for its turn.
 func (p *Partition) resendLocked(e *entry) {
-	if p.route.Chain.DLQ == "" || p.lettersFull() {
+	if p.route.Chain.DLQ == "" || !p.reserveLetter(e.recalled) {
 		p.lot.Defer(e.recalled.ref)
 		p.recalls.end(e)
 		return

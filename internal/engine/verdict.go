@@ -131,7 +131,7 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 		}
 		return v
 	case chain.Hop, chain.DeadLetter:
-		if e.recalled != nil && p.lettersFull() {
+		if e.recalled != nil && !p.reserveLetter(e.recalled) {
 			t.end(Parked)
 			return verdict{parks: true, state: w.stateOf(e, next)}
 		}

@@ -96,7 +96,10 @@ func (r *reader) checkParking(known *offsets.Parking) (context.Context, error) {
 }
 
 func (r *reader) attach(lot *park.Lot, book *ledger.Ledger) bool {
-	_, crashes := book.Parking()
+	known, crashes := book.Parking()
+	if n := lot.Status().Messages; known.Abandoned && n > 0 {
+		r.Log.Info("erasing parked messages that were handled while the chain did not park", "topic", r.claim.id.Topic, "partition", r.claim.id.ID, "count", n)
+	}
 	guard := crash.NewParkedGuard(crashes, lot.NextSeq(), r.guardOptions())
 	return book.Attach(guard, func() bool { return r.claim.engine.Attach(lot, guard) })
 }

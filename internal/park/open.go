@@ -101,8 +101,11 @@ func (o *Options) find(ctx context.Context) error {
 	}
 	known := &o.Known
 	trace, found := traces[o.Name]
-	if known.Closed = !found; found {
+	if known.Closed, known.Abandoned = !found, false; found {
 		known.Partition, known.From = trace.partition, trace.from
+	}
+	if trace.messages { // until they are counted, no commit may say that there are none
+		known.Messages = max(known.Messages, 1)
 	}
 	if found && trace.producer >= 0 && (trace.producer != known.Producer || trace.epoch >= known.Epoch) {
 		// An owner whose commit is gone may have taken the next epoch, and not used it yet.

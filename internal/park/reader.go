@@ -60,7 +60,7 @@ func (l *Lot) rearmost(first *line) *line {
 	const lines, records = 256, 64 << 10
 	rear := first
 	for i := 1; first.flowing && i < min(lines, l.hungry.Len()); i++ {
-		if k := *l.hungry.At(i); k.stage == hungry && k.unread.at < rear.unread.at && first.unread.at-k.unread.at < records {
+		if k := *l.hungry.At(i); k.stage == hungry && k.flowing && k.unread.at < rear.unread.at && first.unread.at-k.unread.at < records {
 			rear = k
 		}
 	}

@@ -167,7 +167,8 @@ func (l *Lot) Note(r Ref, state *State) {
 // Again has a message wait in a new state.
 func (l *Lot) Again(r Ref, state *State) {
 	l.Note(r, state)
-	r.m.body.line.waited = false
+	k := r.m.body.line
+	k.waited, k.flowing = false, false
 	l.Return(r)
 }
 

@@ -423,9 +423,16 @@ func TestADamagedRecordHoldsItsPartitionUntilItGetsATombstone(t *testing.T) {
 
 	key := orders + "/0/" + f.group + "/m1"
 	f.Produce(&kgo.Record{Topic: parked, Key: []byte(key), Value: []byte("edited by hand")})
-	require.Contains(t, f.start(topic).waitHeld(orders, shunt.HoldFetchFailing).Error, key)
+	f.Commit(f.group, orders, 0, brokertest.Commit{Offset: 2})
+	m = f.start(topic)
+	require.Contains(t, m.waitHeld(orders, shunt.HoldFetchFailing).Error, key)
+	m.stop()
+	require.ErrorContains(t, f.start(shunt.NewTopic(orders, fail)).exit(), parked, "messages that were found but never counted are not stranded")
+
+	m = f.start(topic)
+	m.waitHeld(orders, shunt.HoldFetchFailing)
 	f.Produce(&kgo.Record{Topic: parked, Key: []byte(key)})
-	f.waitParked(orders, 1, 1)
+	m.waitPartition(orders, 0, func(p shunt.PartitionStatus) bool { return p.Parked == 1 && p.Held == "" })
 }
 
 func TestUnclearAnswersForAnOversizedMessageHoldUpNoOtherKey(t *testing.T) {
