@@ -84,7 +84,7 @@ func (l *Lot) Wake() {
 
 // Peek returns the message that Pop would give out. If there is none, Changed is called once there may be.
 func (l *Lot) Peek() (Ref, bool) {
-	if l.writer.backlog >= maxBacklog {
+	if len(l.lines) == 0 || l.writer.backlog >= maxBacklog {
 		return Ref{}, false
 	}
 	if l.cursor != nil && l.cursor.body == nil {
