@@ -1,4 +1,4 @@
-GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 # The benchmark and the fault run are modules of their own, so that their dependencies stay out of go.mod.
 TOOLS := internal/bench internal/chaos
 KAFKA := go run ./internal/cmd/kafka
@@ -38,7 +38,7 @@ fuzz: ## Fuzz the decoders of what is stored in Kafka for 30 s each
 	go test -run '^$$' -fuzz FuzzValue -fuzztime 30s ./internal/park
 	for name in FuzzDecode FuzzSections FuzzDamage; do go test -run '^$$' -fuzz $$name -fuzztime 30s ./internal/offsets || exit; done
 
-kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C (needs Java 17 and Maven)
+kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C (needs Java 25 and Maven 3.10)
 	$(KAFKA) -port 9092
 
 bench: ## Measure shunt beside its peers on the embedded broker (flags in ARGS)

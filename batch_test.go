@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -38,10 +39,10 @@ func TestAFullBatchGoesAtOnceAndAPartialOneAfterTheWait(t *testing.T) {
 		var batches batchSpy
 		k := newKafka(t).Start(batches.Topic(WithBatch(3, time.Second)))
 		k.Produce("orders", "1", "2", "3", "4")
-		elapse(600 * ms)
+		synctest.Sleep(600 * ms)
 		k.Produce("orders", "5")
 		k.ProduceTo("orders", 1, "elsewhere")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{"[1 2 3]@0s", "[4 5]@1s", "[elsewhere]@1.6s"}, batches.All())
 	})
 }
@@ -51,7 +52,7 @@ func TestABatchIsAHundredOrWaits100msByDefault(t *testing.T) {
 		var batches batchSpy
 		values := numbered(101, 1)
 		newKafka(t).Start(batches.Topic()).Produce("orders", values...)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{fmt.Sprint(values[:100], "@0s"), "[k0:100]@100ms"}, batches.All())
 	})
 }
@@ -69,7 +70,7 @@ func TestABatchTakesOneSlot(t *testing.T) {
 		batches := batchSpy{takes: time.Second}
 		k := newKafka(t, WithWorkers(2)).Start(batches.Topic(WithBatch(2, time.Hour), WithOrdering(Unordered)))
 		k.Produce("orders", "1", "2", "3", "4", "5", "6")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.ElementsMatch(t, []string{"[1 2]@0s", "[3 4]@0s", "[5 6]@1s"}, batches.All())
 	})
 }
@@ -79,7 +80,7 @@ func TestByKeyNoKeyIsInTwoRunningBatches(t *testing.T) {
 		batches := batchSpy{takes: time.Second}
 		k := newKafka(t).Start(batches.Topic(WithBatch(2, time.Hour), WithOrdering(ByKey)))
 		k.Produce("orders", "a:1", "a:2", "a:3", "b:4", "a:5", "c:6")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.ElementsMatch(t, []string{"[a:1 a:2]@0s", "[b:4 c:6]@0s", "[a:3 a:5]@1s"}, batches.All())
 	})
 }
@@ -126,7 +127,7 @@ func TestABatchsResultSaysWhichMessagesRunAgain(t *testing.T) {
 				batches := batchSpy{err: tc.err}
 				k := newKafka(t).Start(batches.Topic(WithBatch(3, time.Hour), WithRetry(steady(1, time.Second))))
 				k.Produce("orders", "a", "b", "c")
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.Equal(t, tc.again, strings.Join(batches.All()[1:], " "))
 				require.EqualValues(t, 3, k.Marked("orders", 0))
 			})
@@ -172,7 +173,7 @@ func TestABatchsUnavailableMessageWaitsApartUnlessTheOrderTiesIt(t *testing.T) {
 				k := newKafka(t).Start(NewBatchTopic("orders", oneByOne(calls.Handle),
 					WithBatch(3, time.Hour), WithOrdering(tc.ordering), WithRetry(steady(2, time.Second))))
 				k.Produce("orders", "a:poison", "a:same", "b:other")
-				elapse(time.Hour)
+				synctest.Sleep(time.Hour)
 				require.Equal(t, tc.sameKey, calls.Times("same"))
 				require.Equal(t, tc.otherKey, calls.Times("other"))
 			})

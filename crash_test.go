@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -27,7 +28,7 @@ func (k *fakeKafka) deadly(ctx context.Context, msg *Message) error {
 
 // supervise restarts the process whenever it has died, until it has lived for d, and returns how often it did.
 func (k *fakeKafka) supervise(d time.Duration) (restarts int) {
-	for elapse(d); k.Dead(); elapse(d) {
+	for synctest.Sleep(d); k.Dead(); synctest.Sleep(d) {
 		restarts++
 		require.Less(k.t, restarts, 50, "a crash loop")
 		k.Revive()
@@ -100,7 +101,7 @@ func TestAChainThatNeverGivesUpHoldsAKiller(t *testing.T) {
 		require.Equal(t, NextHold, failures.All()[0].Next)
 
 		k.Produce("orders", "a:2", "b:1")
-		elapse(24 * time.Hour)
+		synctest.Sleep(24 * time.Hour)
 		k.Rebalance()
 		k.Die()
 		require.Equal(t, 1, k.supervise(time.Hour))
@@ -122,7 +123,7 @@ func TestKillsAtRandomMomentsBlameNoRecord(t *testing.T) {
 		}
 		k.Start(m.Topic("orders", k.deadly, WithDLQ("dlq")))
 		for range 20 {
-			elapse(ms + time.Duration(random.Int64N(int64(20*ms))))
+			synctest.Sleep(ms + time.Duration(random.Int64N(int64(20*ms))))
 			k.Die()
 			k.Revive()
 		}
@@ -136,7 +137,7 @@ func TestKillsAtRandomMomentsBlameNoRecord(t *testing.T) {
 // underSuspicion kills the process n times, each four seconds after its start.
 func (k *fakeKafka) underSuspicion(n int) {
 	for range n {
-		elapse(4 * time.Second)
+		synctest.Sleep(4 * time.Second)
 		k.Die()
 		k.Revive()
 	}
@@ -147,12 +148,12 @@ func TestKillsAtAFixedTimeAfterTheStartBlameNoRecord(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", takes(time.Second), WithDLQ("dlq")))
 		k.Produce("orders", "slow")
 		for range 20 {
-			elapse(500 * ms)
+			synctest.Sleep(500 * ms)
 			k.Die()
 			k.Revive()
 		}
 		require.Equal(t, HoldIsolating, k.PartitionStatus("orders", 0).Held)
-		elapse(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.Equal(t, int64(1), k.Marked("orders", 0))
 		require.Empty(t, k.Values("dlq"))
 	})
@@ -225,7 +226,7 @@ func TestASuspectThatHangsHoldsTheOthersForMinutesOnly(t *testing.T) {
 		k.ProduceTo("orders", 1, "quick")
 		require.Contains(t, k.PartitionStatus("orders", 1).Error, "orders/0 offset 0")
 		for range 2 {
-			elapse(6 * time.Minute)
+			synctest.Sleep(6 * time.Minute)
 			require.Equal(t, int64(1), k.Marked("orders", 1))
 			k.underSuspicion(1)
 		}
@@ -260,17 +261,17 @@ func TestASuspectRunsAloneAndTheOthersSaySo(t *testing.T) {
 		}, WithHandlerTimeout(5100*ms)))
 		k.Produce("orders", "slow")
 		k.underSuspicion(2)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		k.Die()
 		k.Append(messagesOf("refunds", 0, numbered(100, 1))...)
 		k.Revive()
 
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		calls := len(other.All())
 		require.Equal(t, HoldIsolating, k.PartitionStatus("refunds", 0).Held)
-		elapse(3 * time.Second)
+		synctest.Sleep(3 * time.Second)
 		require.Len(t, other.All(), calls)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Zero(t, beside.Load())
 		require.Equal(t, []int64{1, 100}, []int64{k.Marked("orders", 0), k.Marked("refunds", 0)})
 		require.Empty(t, k.Log.Lines("failed"), "the wait for the others is not part of the timeout")
@@ -287,7 +288,7 @@ func suspectBeside(t *testing.T, refund time.Duration) (*fakeKafka, *spy) {
 	k.underSuspicion(1)
 	k.Produce("refunds", "slow")
 	require.NoError(t, k.Resume("orders"))
-	elapse(time.Second)
+	synctest.Sleep(time.Second)
 	return k, orders
 }
 
@@ -295,18 +296,18 @@ func TestAStuckHandlerHoldsSuspectsAndTheOthersForAMinuteOnly(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k, _ := suspectBeside(t, time.Hour)
 		k.ProduceTo("refunds", 1, "quick")
-		elapse(50 * time.Second)
+		synctest.Sleep(50 * time.Second)
 		require.Zero(t, k.Marked("refunds", 1))
-		elapse(20 * time.Second)
+		synctest.Sleep(20 * time.Second)
 		k.ProduceTo("refunds", 1, numbered(99, 1)...)
 		require.Equal(t, int64(100), k.Marked("refunds", 1))
 
-		elapse(500 * ms)
+		synctest.Sleep(500 * ms)
 		status := k.PartitionStatus("orders", 0)
 		require.Equal(t, HoldIsolating, status.Held)
 		require.Contains(t, status.Error, "other handlers have not returned")
 		require.Len(t, k.Log.Lines("other handlers have not returned"), 1)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, int64(4), k.Marked("orders", 0))
 		require.Empty(t, k.Log.Lines("ignores its timeout"))
 	})
@@ -317,10 +318,10 @@ func TestASuspectThatWaitedStartsNoHandlerInAPause(t *testing.T) {
 		k, orders := suspectBeside(t, 30*time.Second)
 		calls := len(orders.All())
 		require.NoError(t, k.Pause("orders"))
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Len(t, orders.All(), calls)
 		require.NoError(t, k.Resume("orders"))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, int64(4), k.Marked("orders", 0))
 	})
 }
@@ -333,10 +334,10 @@ func TestOthersWaitUntilTheCommitThatClearsASuspectIsStored(t *testing.T) {
 		k.underSuspicion(3)
 		k.Produce("refunds", "1")
 		k.FailCommits(true)
-		elapse(6 * time.Second)
+		synctest.Sleep(6 * time.Second)
 		require.Empty(t, refunds.All())
 		k.FailCommits(false)
-		elapse(3 * time.Second)
+		synctest.Sleep(3 * time.Second)
 		require.Len(t, refunds.All(), 1)
 	})
 }
@@ -353,13 +354,13 @@ func TestASuspectDoesNotRunUntilItsCommitIsStored(t *testing.T) {
 		require.NoError(t, k.Resume("orders"))
 		holds := map[Hold]bool{}
 		for range 100 {
-			elapse(300 * ms)
+			synctest.Sleep(300 * ms)
 			holds[k.PartitionStatus("orders", 0).Held] = true
 		}
 		require.Len(t, h.All(), 3)
 		require.Equal(t, map[Hold]bool{HoldIsolating: true, HoldCommitFailing: true}, holds)
 		k.FailCommits(false)
-		elapse(15 * time.Second)
+		synctest.Sleep(15 * time.Second)
 		require.Equal(t, int64(1), k.Marked("orders", 0))
 		require.Empty(t, k.Drops("orders", 0), "waiting for the commit used no attempt")
 	})
@@ -372,12 +373,12 @@ func TestQuickCallsDoNotEachWaitForACommitAfterTwoKills(t *testing.T) {
 		k.Start(m.Topic("orders", k.deadly))
 		k.Produce("orders", numbered(2000, 5)...)
 		for range 2 {
-			elapse(60 * ms)
+			synctest.Sleep(60 * ms)
 			k.Die()
 			k.Revive()
 		}
 		require.NotEmpty(t, k.Log.Lines("looking for a message"))
-		elapse(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.Equal(t, int64(2000), k.Marked("orders", 0))
 	})
 }
@@ -390,7 +391,7 @@ func TestTheGuardCommitsOnlyWhileItHasCause(t *testing.T) {
 		k.Start(NewTopic("orders", k.deadly))
 		prepare(k)
 		before := k.commits.Load()
-		elapse(10 * time.Second)
+		synctest.Sleep(10 * time.Second)
 		return k.commits.Load() - before
 	}
 	for name, c := range map[string]struct {
@@ -398,7 +399,7 @@ func TestTheGuardCommitsOnlyWhileItHasCause(t *testing.T) {
 		prepare func(*fakeKafka)
 	}{
 		"with no death":        {nil, func(*fakeKafka) {}},
-		"20 s after one death": {nil, func(k *fakeKafka) { k.underSuspicion(1); elapse(20 * time.Second) }},
+		"20 s after one death": {nil, func(k *fakeKafka) { k.underSuspicion(1); synctest.Sleep(20 * time.Second) }},
 		"6 s after it is found": {killerAmong(30_000, 5), func(k *fakeKafka) {
 			require.Equal(k.t, 5, k.supervise(6*time.Second))
 		}},
@@ -417,7 +418,7 @@ func TestAParkedMessageThatKillsTheProcessIsFoundWithinFiveRestarts(t *testing.T
 		}, parks(5, time.Minute)))
 		values := killerAmong(300, 100)
 		k.Produce("orders", values...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		for _, key := range []string{"k0", "k1", "k2", "k3", "k4"} {
 			w.Set(key, nil)
 		}
@@ -436,14 +437,14 @@ func TestOrdinaryKillsDoNotSlowParkedMessagesForLong(t *testing.T) {
 		k.Start(NewTopic("orders", w.Handle, WithRetry(parks(Forever, time.Second))))
 		k.Produce("orders", numbered(5000, 1)...)
 		for range 2 {
-			elapse(2 * time.Second)
+			synctest.Sleep(2 * time.Second)
 			k.Die()
 			k.Revive()
 		}
-		elapse(11 * time.Second)
+		synctest.Sleep(11 * time.Second)
 		before := k.commits.Load()
 		w.Set("k0", nil)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Len(t, w.Handled(""), 5000)
 		require.Equal(t, before, k.commits.Load())
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -45,7 +46,7 @@ func TestPermanentSkipsTheRestOfTheChain(t *testing.T) {
 			for _, topic := range []string{"orders", "retry", "refunds"} {
 				k.Produce(topic, topic)
 			}
-			elapse(time.Hour)
+			synctest.Sleep(time.Hour)
 			require.Len(t, calls.All(), 3)
 			require.Equal(t, []string{"orders", "retry"}, k.Values("dlq"))
 			require.Equal(t, []int64{0}, k.Drops("refunds", 0))
@@ -58,7 +59,7 @@ func TestATimeoutIsAnOrdinaryFailureAndEachAttemptGetsItsOwn(t *testing.T) {
 		calls := spyOn(hangs)
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithHandlerTimeout(5*time.Second), WithRetry(steady(2, time.Second)), WithDLQ("dlq")))
 		k.Produce("orders", "order")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, seconds(0, 6, 12), calls.Times(""))
 		require.Subset(t, k.Records("dlq", 0)[0].Headers, headerList("x-shunt-attempts", "3", "x-shunt-error", "context deadline exceeded"))
 		require.Empty(t, k.Log.Lines("stuck"))
@@ -69,7 +70,7 @@ func TestThereIsNoTimeoutByDefault(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", takes(1000*time.Hour), WithRetry()))
 		k.Produce("orders", "order")
-		elapse(1000 * time.Hour)
+		synctest.Sleep(1000 * time.Hour)
 		require.EqualValues(t, 1, k.Marked("orders", 0))
 		require.Empty(t, k.Drops("orders", 0))
 	})
@@ -87,11 +88,11 @@ func TestAStuckHandlerKeepsItsSlotAndItsPlaceAndIsReported(t *testing.T) {
 				k := newKafka(t, WithWorkers(tc.workers)).Start(NewTopic("orders", calls.Handle, WithHandlerTimeout(time.Second)))
 				k.Produce("orders", "stuck")
 				k.ProduceTo("orders", tc.partition, "next")
-				elapse(30 * time.Second)
+				synctest.Sleep(30 * time.Second)
 				require.Equal(t, HoldStuck, k.PartitionStatus("orders", 0).Held)
 				require.Len(t, k.Log.Lines("stuck"), 1)
 
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.Empty(t, k.PartitionStatus("orders", 0).Held)
 				require.Len(t, calls.Times("stuck"), 1, "a late success counts")
 				require.Equal(t, seconds(60), calls.Times("next"))
@@ -115,7 +116,7 @@ func TestOnFailureHearsOfEveryFailedAttemptAndWhatFollows(t *testing.T) {
 			m.Topic("orders", handler, failures.Option(), WithDLQ("dlq"), WithRetry(steady(1, time.Second), RetryTopic("retry", time.Minute, 1))),
 			m.Topic("refunds", when("bad", fails), failures.Option(), WithRetry()))
 		k.Produce("orders", "order")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		k.Produce("refunds", "good", "bad")
 
 		got := failures.All()
@@ -140,7 +141,7 @@ func TestAFailureHookThatCrashesHarmsNoMessage(t *testing.T) {
 		}
 		k := newKafka(t).Start(m.Topic("orders", fails, WithOnFailure(hook), WithRetry(steady(1, time.Second)), WithDLQ("dlq")))
 		k.Produce("orders", "order")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{"order"}, k.Values("dlq"))
 		require.Subset(t, k.Records("dlq", 0)[0].Headers, headerList("x-shunt-attempts", "2", "x-shunt-error", "boom"))
 		require.Len(t, k.Log.Lines(`"stack"`), 1)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -29,7 +30,7 @@ func TestARebalanceBesideAFailingKeyRepeatsNothing(t *testing.T) {
 		k.Rebalance()
 		k.Revoke("orders", 0)
 		k.Assign("orders", 0)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 
 		require.Len(t, h.Times("bad:0"), 3)
 		healthy := without("bad", h.Values())
@@ -64,7 +65,7 @@ func TestASuccessIsNotFinishedBeforeItsKeysEarlierRecords(t *testing.T) {
 				for _, value := range []string{"a:1", "b:1", "a:2", "b:2"} {
 					k.Produce("orders", value)
 				}
-				elapse(time.Second)
+				synctest.Sleep(time.Second)
 				k.Rebalance()
 				again := map[Ordering][]string{ByKey: {"a:1", "a:2"}, ByPartition: {"a:1", "a:2", "b:2"}}
 				require.Equal(t, again[ordering], h.Values()[4:], "each order ends on its newest value")
@@ -86,7 +87,7 @@ func TestADropBeyondTheMarkIsRecordedOnceAndNotRepeated(t *testing.T) {
 		k.Produce("orders", "slow", "good", "bad", "good")
 		k.Rebalance()
 		require.Empty(t, k.Drops("orders", 0))
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		k.Rebalance()
 		require.Equal(t, int64(4), k.Marked("orders", 0))
 		require.Equal(t, []int64{2}, k.Drops("orders", 0))

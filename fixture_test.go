@@ -27,12 +27,6 @@ func bubble(t *testing.T, fn func(t *testing.T)) {
 	synctest.Test(t, fn)
 }
 
-// elapse lets d pass, and all that is due by then happen.
-func elapse(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
-
 // Produce stores values on partition 0 and lets the router react. "a:1" has the key "a"; "1" has none.
 func (k *fakeKafka) Produce(topic string, values ...string) { k.ProduceTo(topic, 0, values...) }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -23,7 +24,7 @@ func TestHeadersTellARecordsHistory(t *testing.T) {
 		born, after := start.Add(-time.Hour), func(s time.Duration) time.Time { return start.Add(s * time.Second) }
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithDLQ("dlq"), WithRetry(steady(1, time.Second), RetryTopic("retry", time.Minute, 2))))
 		k.Append(Message{Topic: "orders", Partition: 2, Offset: 41, Timestamp: born})
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		common := []string{
 			"x-shunt-original-topic", "orders", "x-shunt-original-partition", "2", "x-shunt-original-offset", "41",
@@ -57,7 +58,7 @@ func TestForwardingKeepsEveryByte(t *testing.T) {
 		k := newKafka(t).Start(m.Topic("orders", fails, WithDLQ("dlq"), WithRetry(steady(1, 5*time.Second), RetryTopic("retry", time.Minute, 1))))
 		for i, want := range sent {
 			k.Append(want)
-			elapse(time.Hour)
+			synctest.Sleep(time.Hour)
 			for _, got := range []*Message{k.Records("retry", 0)[i], k.Records("dlq", 0)[i]} {
 				require.Equal(t, want.Key, got.Key)
 				require.Equal(t, want.Value, got.Value)
@@ -87,7 +88,7 @@ func TestShuntHeadersMeanNothingOnAMainTopic(t *testing.T) {
 		k.Append(Message{Topic: "orders", Headers: headerList(
 			"x-shunt-original-topic", "other", "x-shunt-attempts", "7", "x-shunt-step", "5", "x-shunt-step-attempt", "3",
 			"x-shunt-not-before", stamp(time.Now().Add(time.Minute)), "x-shunt-unknown", "x")})
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		require.Equal(t, seconds(0, 1), calls.Times(""))
 		require.Nil(t, calls.Messages()[0].Retry)
@@ -106,7 +107,7 @@ func TestEachHeaderOfAHopIsReadByItself(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(InProcess(1), RetryTopic("retry", time.Minute, 2))))
 		k.Append(Message{Topic: "retry", Headers: headerList(
 			"x-shunt-original-offset", "41", "x-shunt-original-partition", "two", "x-shunt-attempts", "-3", "x-shunt-not-before", "tomorrow")})
-		elapse(0)
+		synctest.Sleep(0)
 		require.Len(t, calls.All(), 1, "without a valid not-before it runs at once")
 		require.Equal(t, &RetryMeta{
 			OriginalTopic: "orders", OriginalPartition: -1, OriginalOffset: 41, OriginalTimestamp: time.Now(), Attempts: 1, Step: 1, StepAttempt: 1,
@@ -135,7 +136,7 @@ func TestNoHeaderValueMakesARecordLoopOrVanish(t *testing.T) {
 			before := len(calls.All())
 			k.Append(Message{Topic: "b", Headers: headerList("x-shunt-step", tc.value, "x-shunt-step-attempt", tc.value,
 				"x-shunt-attempts", tc.value, "x-shunt-not-before", tc.value, "x-shunt-original-topic", tc.value, "x-shunt-original-offset", tc.value)})
-			elapse(time.Minute)
+			synctest.Sleep(time.Minute)
 			require.Equal(t, tc.want, calls.Topics()[before:], "with %q", tc.value)
 			require.Len(t, k.Records("dlq", 0), i+1)
 			require.Regexp(t, `^[1-9]\d*$`, headersOf(k.Records("dlq", 0)[i])["x-shunt-attempts"])
@@ -149,14 +150,14 @@ func TestAnotherGroupsHopIsLeftToItWithAWarning(t *testing.T) {
 		k := newKafka(t, metrics.Option()).Start(m.Topic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Hour, 1))))
 		theirs := Message{Topic: "retry", Headers: headerList("x-shunt-group", "shipping", "x-shunt-not-before", stamp(time.Now().Add(time.Hour)))}
 		k.Append(Message{Topic: "retry"}, theirs, Message{Topic: "retry", Headers: headerList("x-shunt-group", fakeGroup)}, theirs)
-		elapse(500 * ms)
+		synctest.Sleep(500 * ms)
 		require.Zero(t, k.Marked("retry", 0))
-		elapse(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		require.ElementsMatch(t, []int64{0, 2}, mapped(calls.Messages(), func(m *Message) int64 { return m.Offset }))
 		require.EqualValues(t, 4, k.Marked("retry", 0))
 
 		k.Append(theirs)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.EqualValues(t, 5, k.Marked("retry", 0))
 		require.Empty(t, k.Drops("retry", 0))
 		require.Equal(t, []string{"WARN 1", "WARN 3", "WARN 4"}, mapped(k.Log.Lines("shipping"), func(l logLine) string { return fmt.Sprint(l.Level, " ", l.Offset) }))
@@ -181,7 +182,7 @@ func TestAHandlerMayAppendToAndReassignItsMessage(t *testing.T) {
 		k := newKafka(t).Start(m.Topic("orders", vandal, WithDLQ("dlq"), WithRetry(steady(1, time.Second), RetryTopic("retry", time.Second, 1))))
 		sent := Message{Topic: "orders", Key: []byte("k"), Value: []byte("v"), Headers: headerList("h", "1")}
 		k.Append(sent, sent, sent)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		require.Equal(t, slices.Repeat([]string{"kvh1"}, 9), seen.All())
 		require.Equal(t, []string{"v", "v", "v"}, k.Values("dlq"))
@@ -199,7 +200,7 @@ func TestAHandlerMayKeepItsMessage(t *testing.T) {
 		for _, value := range numbered(300, 7) {
 			k.Append(Message{Topic: "orders", Key: []byte(value[:2]), Value: []byte(value), Headers: headerList(value, value)})
 		}
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, k.Records("orders", 0), slices.SortedFunc(slices.Values(calls.Messages()), func(a, b *Message) int {
 			return int(a.Offset - b.Offset)
 		}))

@@ -3,6 +3,7 @@ package shunt
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -11,7 +12,9 @@ import (
 type jsonOrder struct {
 	ID     int
 	Placed time.Time
-	Card   int `json:",string"`
+	Card   int                     `json:",string"`
+	Parts  []map[string]*jsonOrder `json:"parts_by_name"`
+	Counts map[int]int
 }
 
 // decoded returns what a JSON handler for T gives its function, and the handler's result.
@@ -46,7 +49,7 @@ func TestJSONSendsWhatItCannotDecodeStraightToTheDLQ(t *testing.T) {
 			{nil, "tombstone"},
 		} {
 			k.Append(Message{Topic: "orders", Value: tc.value})
-			elapse(0)
+			synctest.Sleep(0)
 			dead := k.Records("dlq", 0)[i]
 			require.Equal(t, tc.value, dead.Value)
 			require.Contains(t, headersOf(dead)["x-shunt-error"], tc.cause)
@@ -68,9 +71,21 @@ func TestJSONGivesATombstoneAsNilWhereItCan(t *testing.T) {
 
 func TestJSONErrorsQuoteNoValue(t *testing.T) {
 	t.Parallel()
-	for _, value := range []string{`{"id": 4111.5}`, `{"id": "4111"}`, `{"placed": "4111 1111"}`, `{"card": "x4111"}`} {
+	for value, cause := range map[string]string{
+		`{"id": 4111.5}`:          "jsonOrder.ID of type int",
+		`{"id": "4111"}`:          "jsonOrder.ID of type int",
+		`{"placed": "4111 1111"}`: "a time is not of the form",
+		`{"card": "x4111"}`:       "jsonOrder.Card of type int",
+		// The keys of a map are data too.
+		`{"counts": {"4111": "x"}}`:                     "jsonOrder.Counts.* of type int",
+		`{"counts": {"x4111": 1}}`:                      "jsonOrder.Counts.* of type int",
+		`{"parts_by_name": [{"a4111": {"id": "one"}}]}`: "jsonOrder.parts_by_name.*.*.ID of type int",
+	} {
 		_, err := decoded[jsonOrder]([]byte(value))
-		require.Error(t, err)
+		require.ErrorContains(t, err, cause)
 		require.NotContains(t, err.Error(), "4111")
 	}
+	_, err := decoded[map[string]int]([]byte(`{"4111": "x"}`))
+	require.ErrorContains(t, err, "of type int")
+	require.NotContains(t, err.Error(), "4111")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -15,7 +16,7 @@ func TestARateLimitUsesNoTimeoutAndDeadLettersNothing(t *testing.T) {
 		calls := spyOn(takes(ms))
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithRateLimit(rate.NewLimiter(1, 1)), WithHandlerTimeout(5*time.Second), WithDLQ("dlq")))
 		k.Produce("orders", numbered(500, 500)...)
-		elapse(501 * time.Second)
+		synctest.Sleep(501 * time.Second)
 
 		require.Len(t, calls.All(), 500)
 		require.Empty(t, k.Records("dlq", 0))
@@ -44,7 +45,7 @@ func TestTopicsAndPartitionsTakeTurnsAtALimiter(t *testing.T) {
 		k.ProduceTo("orders", 0, slices.Repeat([]string{"zero"}, 100)...)
 		k.ProduceTo("orders", 1, slices.Repeat([]string{"one"}, 100)...)
 		k.Produce("refunds", slices.Repeat([]string{"refund"}, 100)...)
-		elapse(6 * time.Second)
+		synctest.Sleep(6 * time.Second)
 		require.InDelta(t, 59, len(calls.All()), 2)
 		for _, word := range []string{"zero", "one", "refund"} {
 			require.GreaterOrEqual(t, len(calls.Times(word)), 9, word)
@@ -57,22 +58,22 @@ func TestANewRateAppliesToWaitingMessages(t *testing.T) {
 		calls, limiter := spyOn(succeeds), rate.NewLimiter(0, 0)
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithRateLimit(limiter)))
 		k.Produce("orders", numbered(1000, 100)...)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Empty(t, calls.All())
 
 		limiter.SetBurst(1)
 		limiter.SetLimit(100)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.InDelta(t, 95, len(calls.All()), 10)
 
 		limiter.SetLimit(rate.Every(time.Hour))
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		before := len(calls.All())
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Len(t, calls.All(), before)
 
 		limiter.SetLimit(rate.Inf)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Len(t, calls.All(), 1000)
 	})
 }
@@ -85,9 +86,9 @@ func TestAPauseSavesUpNoTokens(t *testing.T) {
 			k.ProduceTo("orders", partition, "1", "2")
 		}
 		require.NoError(t, k.Pause("orders"))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.NoError(t, k.Resume("orders"))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, seconds(0, 60, 61, 62, 63, 64), rounded(calls.Times("")))
 	})
 }
@@ -98,7 +99,7 @@ func TestEveryAttemptTakesATokenAndADryRunNone(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRateLimit(rate.NewLimiter(rate.Every(time.Minute), 1)),
 			WithRetry(steady(1, ms), RetryTopic("retry", ms, 1)), WithDLQ("dlq")))
 		k.Produce("orders", "order")
-		elapse(121 * time.Second)
+		synctest.Sleep(121 * time.Second)
 		for _, dry := range []bool{true, false} {
 			res, err := k.Replay(context.Background(), "orders", ReplayOptions{DryRun: dry, PerSecond: 1000})
 			require.NoError(t, err)
@@ -119,7 +120,7 @@ func TestAWaitForAWorkerWastesNoToken(t *testing.T) {
 			Start(NewTopic("orders", calls.Handle, WithRateLimit(rate.NewLimiter(0.2, 1))), NewTopic("other", takes(700*ms)))
 		k.Produce("other", numbered(200, 200)...)
 		k.Produce("orders", numbered(50, 50)...)
-		elapse(100 * time.Second)
+		synctest.Sleep(100 * time.Second)
 		require.InDelta(t, 20, len(calls.All()), 1)
 	})
 }

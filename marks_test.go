@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -18,9 +19,9 @@ func TestNoMarkPassesAnUnsettledRecord(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", when("slow", takes(time.Minute)), WithOrdering(Unordered)))
 		k.Append(Message{Topic: "orders", Offset: 3}, Message{Topic: "orders", Offset: 10, Value: []byte("slow")}, Message{Topic: "orders", Offset: 50})
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.EqualValues(t, 10, k.Marked("orders", 0))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.EqualValues(t, 51, k.Marked("orders", 0))
 		k.Stop()
 		require.Empty(t, k.Metadata("orders", 0))
@@ -31,7 +32,7 @@ func TestABusyPartitionMarksAsItGoes(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", takes(time.Second)))
 		k.Produce("orders", numbered(100, 1)...)
-		elapse(50*time.Second + 500*ms)
+		synctest.Sleep(50*time.Second + 500*ms)
 		require.EqualValues(t, 50, k.Marked("orders", 0))
 	})
 }
@@ -43,10 +44,10 @@ func TestPublishesOverlapAndSettleWhenAcknowledged(t *testing.T) {
 		k.SetLatency(time.Second)
 		k.Produce("orders", values...)
 		require.Len(t, calls.All(), 50)
-		elapse(999 * ms)
+		synctest.Sleep(999 * ms)
 		require.Zero(t, k.Marked("orders", 0))
 
-		elapse(ms)
+		synctest.Sleep(ms)
 		require.EqualValues(t, 50, k.Marked("orders", 0))
 		if m.ordering != Unordered {
 			require.Equal(t, values, k.Values("dlq"))
@@ -61,12 +62,12 @@ func TestAFailedPublishIsRetriedWithoutTheHandler(t *testing.T) {
 		k.Refuse(refusing(errDown))
 		k.Produce("orders", "before", "bad", "after")
 		k.ProduceTo("orders", 1, "elsewhere")
-		elapse(10 * time.Second)
+		synctest.Sleep(10 * time.Second)
 		require.EqualValues(t, 1, k.Marked("orders", 0))
 		require.EqualValues(t, 1, k.Marked("orders", 1))
 
 		k.Refuse(nil)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, []string{"bad"}, k.Values("dlq"))
 		require.EqualValues(t, 3, k.Marked("orders", 0))
 		require.Len(t, calls.All(), 4)
@@ -80,12 +81,12 @@ func TestARecordWhosePublishNeverSucceededIsDeliveredAgain(t *testing.T) {
 		k.Refuse(refusing(errDown))
 		k.Produce("orders", "order")
 		k.Revoke("orders", 0)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Zero(t, k.Marked("orders", 0))
 
 		k.Refuse(nil)
 		k.Assign("orders", 0)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, seconds(0, 1), calls.Times(""))
 		require.Equal(t, []string{"order"}, k.Values("dlq"))
 	})
@@ -131,7 +132,7 @@ func TestAFloodOfDropsIsAllLoggedAndAllListed(t *testing.T) {
 			want[i] = int64(i * (i + 3))
 			k.Append(Message{Topic: "orders", Offset: want[i]})
 		}
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		require.Equal(t, drops, strings.Count(k.Log.String(), "message dropped"))
 		require.Less(t, len(k.Metadata("orders", 0)), 4096)
@@ -171,7 +172,7 @@ func TestARecordTooLargeGoesOnToTheNextTopicThatTakesIt(t *testing.T) {
 					return nil
 				})
 				k.Produce("orders", "large", "neighbor")
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 
 				require.Equal(t, tc.calls, calls.Topics())
 				require.Equal(t, tc.dlq, k.Values("dlq"))

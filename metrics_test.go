@@ -78,7 +78,7 @@ func TestEachDeliveryEndsInOneOutcome(t *testing.T) {
 				k := newKafka(t, metrics.Option(), spans.Option()).Start(m.Topic("orders", tc.fn, tc.opts...))
 				k.Refuse(refusing(tc.refusal))
 				k.Produce("orders", "secret-key:secret-value")
-				elapse(10 * time.Second)
+				synctest.Sleep(10 * time.Second)
 				k.Stop()
 
 				require.Equal(t, map[string]int64{ofOrders + ",shunt.outcome=" + tc.outcome: 1}, metrics.Sums(t, "shunt.messages.processed"))
@@ -103,7 +103,7 @@ func TestMetricsCountUnderTheRegisteredTopic(t *testing.T) {
 		k.Refuse(refusing(errDown))
 		k.Produce("orders", "good", "bad", "good")
 		k.Refuse(nil)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		require.Equal(t, map[string]int64{
 			ofOrders + ",shunt.outcome=success": 2, ofOrders + ",shunt.outcome=retried": 2, ofOrders + ",shunt.outcome=dlq": 1,
@@ -137,7 +137,7 @@ func TestDurationTimesSingleAttemptsInSeconds(t *testing.T) {
 		metrics := newMetricBook()
 		k := newKafka(t, metrics.Option()).Start(NewTopic("orders", when("bad", deaf(250*ms, errBoom))))
 		k.Produce("orders", "bad", "good")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		duration, got := metrics.Collect(t)["shunt.handler.duration"], map[string]string{}
 		require.Equal(t, "s", duration.Unit)
@@ -157,7 +157,7 @@ func TestInflightCountsOnlyDeliveriesThatHoldASlot(t *testing.T) {
 		k.Produce("orders", numbered(9, 9)...)
 		for _, want := range []int64{6, 3, 0} {
 			require.Equal(t, want, metrics.Sums(t, "shunt.messages.inflight")[ofOrders])
-			elapse(3 * time.Second)
+			synctest.Sleep(3 * time.Second)
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -30,7 +31,7 @@ func TestAnOutageIsProbedOncePerWaitAndUsesNoAttempt(t *testing.T) {
 		k.Produce("orders", values[1:]...)
 		k.ProduceTo("retry", 1, "hop")
 		k.Produce("refunds", "refund")
-		elapse(5500 * ms)
+		synctest.Sleep(5500 * ms)
 
 		require.Equal(t, seconds(0, 1, 2, 3, 4, 5), distinct(calls.Times("")))
 		require.LessOrEqual(t, len(calls.All()), 6*max(1, m.batch))
@@ -39,7 +40,7 @@ func TestAnOutageIsProbedOncePerWaitAndUsesNoAttempt(t *testing.T) {
 		require.Equal(t, HoldUnavailable, status.Held)
 		require.Equal(t, "charge: database is down", status.Error)
 
-		elapse(500 * ms)
+		synctest.Sleep(500 * ms)
 		require.ElementsMatch(t, append(values, "hop"), recovered.Values())
 		require.Empty(t, k.Records("retry", 0))
 		require.Empty(t, k.Records("dlq", 0))
@@ -59,10 +60,10 @@ func TestProbesRunOneAtATimeAndPartitionsTakeTurns(t *testing.T) {
 		calls := spyOn(deaf(3*time.Second, Unavailable(errDown, time.Second)))
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle))
 		k.Produce("orders", "p0")
-		elapse(3 * time.Second)
+		synctest.Sleep(3 * time.Second)
 		k.ProduceTo("orders", 1, "p1")
 		k.ProduceTo("orders", 2, "p2")
-		elapse(20 * time.Second)
+		synctest.Sleep(20 * time.Second)
 		require.Equal(t, []string{"p0", "p1", "p2", "p0", "p1", "p2"}, calls.Values())
 		require.Equal(t, seconds(0, 4, 8, 12, 16, 20), calls.Times(""))
 	})
@@ -72,7 +73,7 @@ func TestProbesAreAtLeast10msApart(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		calls := spyOn(returns(Unavailable(errDown, -time.Second)))
 		newKafka(t).Start(NewTopic("orders", calls.Handle)).Produce("orders", "order")
-		elapse(25 * ms)
+		synctest.Sleep(25 * ms)
 		require.Equal(t, []time.Duration{0, 10 * ms, 20 * ms}, calls.Times(""))
 	})
 }
@@ -88,7 +89,7 @@ func TestAnyOtherResultOfAProbeEndsAnOutage(t *testing.T) {
 		}
 		k := newKafka(t).Start(m.Topic("orders", handler, WithRetry(), WithDLQ("dlq")))
 		k.Produce("orders", numbered(20, 5)...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, slices.Repeat([]string{"1"}, 20), mapped(k.Records("dlq", 0), func(m *Message) string { return headersOf(m)["x-shunt-attempts"] }))
 	})
 }
@@ -105,7 +106,7 @@ func TestASuccessThatBeganBeforeAnOutageDoesNotEndIt(t *testing.T) {
 		k.ProduceTo("orders", 1, "early")
 		k.Produce("orders", "down")
 		k.ProduceTo("orders", 1, "late")
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, seconds(1), calls.Times("late"))
 	})
 }
@@ -120,10 +121,10 @@ func TestAMessageThatStaysUnavailableWaitsAlone(t *testing.T) {
 			neighbors = 1
 		}
 		k.ProduceTo("orders", neighbors, "b:first")
-		elapse(1250 * ms)
+		synctest.Sleep(1250 * ms)
 		// The pauses are both shorter and longer than the wait.
 		for i, pause := range seconds(.5, .5, 1, 4, .5) {
-			elapse(pause)
+			synctest.Sleep(pause)
 			k.ProduceTo("orders", neighbors, "b:good")
 			require.Len(t, calls.Times("good"), i+1)
 		}
@@ -143,11 +144,11 @@ func TestAnOutageGoesOnWhenItsProbeIsRevoked(t *testing.T) {
 			return hangs(ctx, msg)
 		})))
 		k.Produce("orders", "revoked")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		k.ProduceTo("orders", 1, "waits")
 		require.Zero(t, k.Marked("orders", 1))
 		k.Revoke("orders", 0)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.EqualValues(t, 1, k.Marked("orders", 1))
 	})
 }
@@ -157,7 +158,7 @@ func TestAnOutageWithNothingLeftToProbeHoldsNoPartition(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", isDown))
 		k.Produce("orders", "order")
 		k.Revoke("orders", 0)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Zero(t, k.PartitionStatus("orders", 1))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -44,7 +45,7 @@ func TestWhatDoesNotFitTheBufferIsReadBack(t *testing.T) {
 				}, parks(1, time.Minute)))
 				k.Produce("orders", values...)
 				require.Equal(t, PartitionStatus{Parked: 20_000, ParkedKeys: keys}, k.PartitionStatus("orders", 0))
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 
 				require.Len(t, w.Handled(""), len(values))
 				require.Equal(t, withPrefix(values, "k0:"), w.Handled("k0:"))
@@ -70,7 +71,7 @@ func TestParkedMessagesMakeRoomWhenTheirMemberGainsPartitions(t *testing.T) {
 		}
 		values := numbered(3, 1)
 		for _, value := range values {
-			elapse(time.Second)
+			synctest.Sleep(time.Second)
 			k.Produce("orders", value)
 		}
 		require.Equal(t, values, w.Handled(""))
@@ -87,10 +88,10 @@ func TestBackoffsShorterThanAWriteDoNotFillTheBuffer(t *testing.T) {
 		k.SetLatency(100 * ms)
 		w.Set("late", RetryAfter(errBoom, time.Minute))
 		k.Produce("orders", "late:1")
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		w.Set("late", nil)
 		k.Produce("orders", append(sickKeys(1000, 1000), "new:1")...)
-		elapse(2 * time.Minute)
+		synctest.Sleep(2 * time.Minute)
 		require.ElementsMatch(t, []string{"new:1", "late:1"}, w.Handled(""))
 	})
 }
@@ -110,19 +111,19 @@ func TestParkedMessagesThatAwaitTheDLQHoldUpNoOthers(t *testing.T) {
 				}, WithBatch(c.batch, 0), WithOrdering(ByKey), WithPrefetch(c.prefetch), WithRetry(parks(1, time.Minute)), WithDLQ("dlq")))
 				k.Refuse(func(msg *Message) error { return map[string]error{"dlq": errDown}[msg.Topic] })
 				k.Produce("orders", append(sickKeys(c.n, c.size), "due:1")...)
-				elapse(30 * time.Second)
+				synctest.Sleep(30 * time.Second)
 				w.Set("due", nil)
 				k.Rebalance(func() { time.Sleep(time.Minute) }) // so that all are due at once
 				for _, value := range []string{"new:1", "new:2"} {
-					elapse(time.Minute)
+					synctest.Sleep(time.Minute)
 					k.Produce("orders", value)
 				}
-				elapse(time.Second)
+				synctest.Sleep(time.Second)
 				require.Equal(t, []string{"due:1", "new:1", "new:2"}, w.Handled(""))
 				require.Equal(t, HoldPublishFailing, k.PartitionStatus("orders", 0).Held)
 
 				k.Refuse(nil)
-				elapse(10 * time.Second)
+				synctest.Sleep(10 * time.Second)
 				require.Len(t, k.Values("dlq"), c.n)
 				require.Equal(t, PartitionStatus{}, k.PartitionStatus("orders", 0))
 			})
@@ -138,13 +139,13 @@ func TestAKeyCatchesUpBesideOthersThatAreReadBackAgainAndAgain(t *testing.T) {
 			return failSick(w.Handle)(ctx, msg)
 		}, WithRetry(parks(Forever, 10*time.Second))))
 		k.Produce("orders", sickKeys(250, len(padding))...)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		for range 10 {
 			k.Produce("orders", append(sickKeys(20, len(padding)), "late:"+padding)...)
 		}
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		w.Set("late", nil)
-		elapse(12 * time.Minute)
+		synctest.Sleep(12 * time.Minute)
 		require.Len(t, w.Handled("late"), 10)
 	})
 }

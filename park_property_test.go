@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -102,13 +103,13 @@ func newParkScenario(t *testing.T, seed uint64) *parkScenario {
 func (s *parkScenario) play() {
 	for range 25 {
 		s.produce()
-		elapse(oneOf(s.rand, 0, 2*ms, 25*ms, 400*ms, 3*time.Second))
+		synctest.Sleep(oneOf(s.rand, 0, 2*ms, 25*ms, 400*ms, 3*time.Second))
 		s.disturb()
 	}
 	s.mu.Lock()
 	s.healed = true
 	s.mu.Unlock()
-	for deadline := time.Now().Add(2 * time.Hour); !s.settled(); elapse(time.Second) {
+	for deadline := time.Now().Add(2 * time.Hour); !s.settled(); synctest.Sleep(time.Second) {
 		require.True(s.t, time.Now().Before(deadline), "some message never settled")
 	}
 	s.k.Stop()
@@ -159,7 +160,7 @@ func (s *parkScenario) disturb() {
 		s.k.Compact("parked")
 	case choice == 3:
 		require.NoError(s.t, s.k.Pause("orders"))
-		elapse(50 * ms)
+		synctest.Sleep(50 * ms)
 		require.NoError(s.t, s.k.Resume("orders"))
 	case s.clean:
 	case choice < 7:

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -101,14 +102,14 @@ func TestAParkedKeyKeepsItsOrderWhileOthersFlow(t *testing.T) {
 		w, values := newWard("k0"), numbered(60, 3)
 		k := newKafka(t).Start(orders(w.Handle, steady(1, time.Second), parks(5, time.Minute)))
 		k.Produce("orders", values...)
-		elapse(30 * time.Second)
+		synctest.Sleep(30 * time.Second)
 
 		require.Len(t, w.Handled(""), 40)
 		require.Equal(t, int64(60), k.Marked("orders", 0))
 		require.Equal(t, PartitionStatus{Parked: 20, ParkedKeys: 1}, k.PartitionStatus("orders", 0))
 
 		w.Set("k0", nil)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, withPrefix(values, "k0"), w.Handled("k0"))
 		require.Equal(t, seconds(0, 1, 61), w.Times("k0:0"))
 		require.Equal(t, seconds(61), w.Times("k0:57"))
@@ -122,7 +123,7 @@ func TestAKeyThatStaysSickGivesUpOneMessagePerChain(t *testing.T) {
 		w := newWard("a")
 		k := newKafka(t).Start(orders(w.Handle, steady(1, time.Second), parks(2, time.Minute)))
 		k.Produce("orders", "a:1", "a:2", "a:3")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		require.Equal(t, seconds(0, 1, 61, 121), w.Times("a:1"))
 		require.Equal(t, seconds(121, 122, 182, 242), w.Times("a:2"))
@@ -144,7 +145,7 @@ func TestAPermanentFailureInABatchTakesNoLaterMessageWithIt(t *testing.T) {
 		k := newKafka(t).Start(orders(w.Handle, parks(2, time.Minute)))
 		k.Produce("orders", "a:1", "a:2", "a:3", "a:4", "a:5")
 		w.Set("a:3", nil)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, []string{"a:2", "a:3", "a:5"}, w.Handled(""))
 		require.Equal(t, []string{"a:1", "a:4"}, k.Values("dlq"))
 	})
@@ -162,7 +163,7 @@ func TestAMessageWithNoOrderParksAlone(t *testing.T) {
 		require.Equal(t, PartitionStatus{Parked: 2, ParkedKeys: 2}, k.PartitionStatus("orders", 0))
 
 		k.Rebalance(func() { k.Reset("orders", 0, 2, false) })
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, seconds(0), calls.Times("fine"))
 		require.Equal(t, seconds(0, 60), calls.Times("sick too"), "a second delivery finds it parked")
 	})
@@ -181,10 +182,10 @@ func TestAParkedMessageReachesItsHandlerAsItWas(t *testing.T) {
 			{Topic: "orders", Partition: 2, Offset: 10, Key: []byte{}, Value: []byte{}, Timestamp: time.UnixMilli(0)},
 		}
 		k.Append(sent...)
-		elapse(90 * time.Second)
+		synctest.Sleep(90 * time.Second)
 		k.Rebalance()
 		w.Set("", nil)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		sent[0].Retry = &RetryMeta{
 			OriginalTopic: "orders", OriginalPartition: 2, OriginalOffset: 7, OriginalTimestamp: sent[0].Timestamp,
@@ -204,9 +205,9 @@ func TestARestartResetsNoAttemptAndNoTimer(t *testing.T) {
 				w := newWard("a")
 				k := newKafka(t).Start(orders(w.Handle, steady(2, 10*time.Second), Park("parked", 3, BackoffConfig{Initial: time.Minute, Max: time.Hour})))
 				k.Produce("orders", "a:1"+strings.Repeat(" ", size), "a:2")
-				elapse(21 * time.Second)
+				synctest.Sleep(21 * time.Second)
 				for i := range 140 {
-					elapse(7 * time.Second)
+					synctest.Sleep(7 * time.Second)
 					if i%8 == 0 {
 						k.Die()
 						k.Revive()
@@ -231,10 +232,10 @@ func TestAShorterMaxEndsABackoffButNotARetryAfter(t *testing.T) {
 		w.Set("b", RetryAfter(errBoom, 5*time.Hour))
 		k := newKafka(t).Start(orders(w.Handle, steady(1, ms), parks(9, time.Hour)))
 		k.Produce("orders", "b:1", "a:1")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		k.Rebalance(func() { k.Redeploy(orders(w.Handle, parks(1, 2*time.Minute))) })
 		w.Set("b", nil)
-		elapse(24 * time.Hour)
+		synctest.Sleep(24 * time.Hour)
 		require.Equal(t, seconds(0, 0.001, 120.001), w.Times("a:1"))
 		require.Equal(t, seconds(0, 5*3600), w.Times("b:1"))
 		require.Equal(t, []string{"a:1"}, k.Values("dlq"))
@@ -249,10 +250,10 @@ func TestOnlyARetryAfterOfOverASecondParks(t *testing.T) {
 		k.Produce("orders", "a:1")
 		require.Equal(t, PartitionStatus{Lag: 1, Waiting: 1, Held: HoldBackoff, Error: "boom"}, k.PartitionStatus("orders", 0))
 		w.Set("a", RetryAfter(errBoom, 2*time.Second))
-		elapse(6 * time.Second)
+		synctest.Sleep(6 * time.Second)
 		require.Equal(t, PartitionStatus{Parked: 1, ParkedKeys: 1}, k.PartitionStatus("orders", 0))
 		w.Set("a", errBoom)
-		elapse(2 * time.Hour)
+		synctest.Sleep(2 * time.Hour)
 		require.Equal(t, seconds(0, 1, 3, 5, 7, 67, 3667), w.Times(""), "its whole chain is still before it")
 	})
 }
@@ -264,7 +265,7 @@ func TestParkedMessagesComeDueInAnyOrder(t *testing.T) {
 		}))
 		k := newKafka(t, WithBufferLimit(1)).Start(NewTopic("orders", calls.Handle, WithRetry(parks(Forever, time.Hour))))
 		k.Produce("orders", numbered(1000, 1000)...)
-		elapse(24 * time.Hour)
+		synctest.Sleep(24 * time.Hour)
 		require.Len(t, calls.All(), 2000)
 		for _, c := range calls.All()[1000:] {
 			require.Equal(t, time.Duration(1000-c.msg.Offset)*time.Minute, c.at)
@@ -284,7 +285,7 @@ func TestAKeyCatchesUpInFullBatchesWithoutTheirWait(t *testing.T) {
 					return handler(ctx, msgs)
 				}, WithBatch(100, time.Hour), WithRetry(parks(Forever, time.Minute))))
 				k.Produce("orders", numbered(2050, 1)...)
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.Equal(t, append(slices.Repeat([]int{100}, 21), 50), sizes.All())
 			})
 		})
@@ -300,14 +301,14 @@ func TestByPartitionMakesOneCallAtATimeWithParkedMessagesToo(t *testing.T) {
 		})
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(steady(1, time.Minute), parks(Forever, time.Hour))))
 		k.Produce("orders", numbered(30, 3)...)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		w.Set("k0", nil)
 		w.Set("k1", nil)
 		w.Set("k0:3", errBoom)
-		elapse(61 * time.Second)
+		synctest.Sleep(61 * time.Second)
 		k.Produce("orders", "other:1")
 		require.Empty(t, w.Handled("other"), "an inline step holds the partition")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Len(t, w.Handled("other"), 1)
 		require.Equal(t, 1, calls.Peak())
 	})
@@ -326,15 +327,15 @@ func TestAHealthyKeyLeavesUnderSteadyTraffic(t *testing.T) {
 		for i, value := range values {
 			k.Produce("orders", value)
 			w.Set("k0", nil)
-			if elapse(10 * ms); i == 0 {
+			if synctest.Sleep(10 * ms); i == 0 {
 				w.Set("k0", errBoom)
 				k.Produce("orders", "k0:sick")
-				elapse(10 * ms)
+				synctest.Sleep(10 * ms)
 			} else if i == 900 {
 				written = len(k.Records("parked", 0))
 			}
 		}
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, slices.Insert(values, 1, "k0:sick"), w.Handled(""))
 		require.Greater(t, written, 100)
 		require.Len(t, k.Records("parked", 0), written, "it has left")
@@ -352,7 +353,7 @@ func TestParkedMessagesOutliveAResetAndTheirTopic(t *testing.T) {
 		k.Rebalance(func() { k.Reset("orders", 2, 0, true) })
 		k.ProduceTo("orders", 2, "a:new 1", "a:new 2")
 		w.Set("a", nil)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, []string{"a:1", "a:2", "a:3", "a:new 1", "a:new 2"}, w.Handled("a"))
 	})
 }
@@ -364,7 +365,7 @@ func TestACommitPassesNoMessageThatAParkedOneCouldOverwrite(t *testing.T) {
 		k.Produce("orders", "a:old")
 		k.Refuse(func(*Message) error { return errDown })
 		w.Set("a", nil)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		k.Produce("orders", "a:new")
 		require.Equal(t, []string{"a:old", "a:new"}, w.Handled(""))
 		require.Equal(t, int64(1), k.Marked("orders", 0))
@@ -372,7 +373,7 @@ func TestACommitPassesNoMessageThatAParkedOneCouldOverwrite(t *testing.T) {
 
 		k.Die()
 		k.Revive(func() { k.Refuse(nil) })
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{"a:old", "a:new", "a:old", "a:new"}, w.Handled(""))
 	})
 }
@@ -388,7 +389,7 @@ func TestAMessageThatTheParkingTopicRefusesWaitsInPlace(t *testing.T) {
 					return map[bool]error{true: refusal}[bytes.Contains(msg.Value, []byte("huge"))]
 				})
 				k.Produce("orders", "a:huge", "a:2", "b:1")
-				elapse(90 * time.Second)
+				synctest.Sleep(90 * time.Second)
 				status := k.PartitionStatus("orders", 0)
 				require.Equal(t, []string{"b:1"}, w.Handled(""))
 				require.Zero(t, k.Marked("orders", 0))
@@ -397,7 +398,7 @@ func TestAMessageThatTheParkingTopicRefusesWaitsInPlace(t *testing.T) {
 				require.Contains(t, status.Error, refusal.Error())
 
 				w.Set("a", nil)
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.Equal(t, seconds(0, 60, 120), w.Times("huge"))
 				require.Equal(t, []string{"a:huge", "a:2"}, w.Handled("a"))
 				require.Equal(t, int64(3), k.Marked("orders", 0))
@@ -417,15 +418,15 @@ func TestAParkedMessageThatCannotBeDeadLetteredStaysParked(t *testing.T) {
 				k.Refuse(func(msg *Message) error { return map[string]error{"dlq": refusal}[msg.Topic] })
 				k.Produce("orders", "a:1", "a:2")
 				for range 2 {
-					elapse(5 * time.Minute)
+					synctest.Sleep(5 * time.Minute)
 					status := k.PartitionStatus("orders", 0)
 					require.Equal(t, PartitionStatus{Parked: 1, ParkedKeys: 1, Held: HoldPublishFailing, Error: status.Error}, status)
 					k.Die()
 					k.Revive()
 				}
-				elapse(time.Second) // for the dead process's publish to give up
+				synctest.Sleep(time.Second) // for the dead process's publish to give up
 				k.Refuse(nil)
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.Equal(t, []string{"a:1", "a:1", "a:2"}, w.Values())
 				require.Equal(t, []string{"a:1"}, k.Values("dlq"))
 				require.Equal(t, "2", headersOf(k.Records("dlq", 0)[0])["x-shunt-attempts"])
@@ -441,7 +442,7 @@ func TestAParkedMessageIsNeverDropped(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", w.Handle, WithRetry(parks(Forever, time.Minute))))
 		k.Produce("orders", "a:1", "a:2")
 		w.Set("a:1", Permanent(errBoom))
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		k.Rebalance()
 		require.Equal(t, PartitionStatus{Parked: 1, ParkedKeys: 1}, k.PartitionStatus("orders", 0))
 		require.Len(t, k.Log.Lines("cannot be dead-lettered"), 1)
@@ -466,7 +467,7 @@ func TestWhatHasSettledDoesNotSlowAStart(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithOrdering(ByKey), WithRetry(parks(Forever, time.Minute))))
 		k.Produce("orders", "stuck:1", "stuck:2")
 		k.Produce("orders", numbered(20_000, 20_000)...)
-		elapse(90 * time.Second)
+		synctest.Sleep(90 * time.Second)
 
 		k.Rebalance(func() { k.ReadBack.Store(0) })
 		require.Less(t, k.ReadBack.Load(), int64(10_000))
@@ -481,13 +482,13 @@ func TestAPauseAndAnOutageHoldParkedMessagesAtNoCost(t *testing.T) {
 		k := newKafka(t).Start(orders(w.Handle, parks(1, time.Minute)))
 		k.Produce("orders", "a:1", "a:2")
 		require.NoError(t, k.Pause("orders"))
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		w.Set("a", Unavailable(errDown, time.Minute))
 		require.NoError(t, k.Resume("orders"))
-		elapse(90 * time.Second)
+		synctest.Sleep(90 * time.Second)
 		require.Equal(t, HoldUnavailable, k.PartitionStatus("orders", 0).Held)
 		w.Set("a", nil)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, seconds(0, 3600, 3660, 3720), w.Times("a:1"))
 		require.Equal(t, []string{"a:1", "a:2"}, w.Handled(""))
 	})
@@ -504,10 +505,10 @@ func TestAParkedCallHasItsTimeoutAndItsDrain(t *testing.T) {
 		k := newKafka(t, WithDrainTimeout(time.Minute)).Start(NewTopic("orders", calls.Handle, WithHandlerTimeout(5*time.Second), WithRetry(parks(Forever, 10*time.Second))))
 		k.SetLatency(100 * ms)
 		k.Produce("orders", "a:1", "a:2")
-		elapse(31 * time.Second)
+		synctest.Sleep(31 * time.Second)
 		require.Equal(t, PartitionStatus{Running: 1, Parked: 2, ParkedKeys: 1}, k.PartitionStatus("orders", 0))
 		k.Rebalance()
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{"a:1", "a:1", "a:1", "a:2"}, calls.Values(), "the drain lets the third call end, and repeats nothing")
 	})
 }
@@ -556,7 +557,7 @@ func TestAHandlerThatOverwritesAParkedMessageDamagesNothing(t *testing.T) {
 			return errBoom
 		}, WithRetry(parks(Forever, time.Minute))))
 		k.Produce("orders", "a:1")
-		elapse(90 * time.Second)
+		synctest.Sleep(90 * time.Second)
 		k.Rebalance()
 		require.Equal(t, PartitionStatus{Parked: 1, ParkedKeys: 1}, k.PartitionStatus("orders", 0))
 	})
@@ -578,7 +579,7 @@ func TestWhatACrashLeftBeforeParkWasRemovedDoesNotRunOnceItIsBack(t *testing.T) 
 		k.Produce("orders", "b:1")
 		k.Rebalance()
 		w.Set("b", nil)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, []string{"a:old", "a:new", "b:1"}, w.Handled(""))
 		require.Zero(t, k.Compact("parked"))
 	})

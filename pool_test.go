@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -22,7 +23,7 @@ func TestWorkersBoundCallsAcrossTheRouter(t *testing.T) {
 					NewTopic("orders", calls.Handle, WithOrdering(Unordered)), NewTopic("refunds", calls.Handle, WithOrdering(ByKey)))
 				k.Produce("orders", numbered(30, 30)...)
 				k.Produce("refunds", numbered(30, 30)...)
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.Equal(t, tc.want, calls.Peak())
 				require.Equal(t, time.Duration(60/tc.want-1)*time.Second, calls.Times("")[59], "no slot stays idle")
 			})
@@ -41,7 +42,7 @@ func TestTopicWorkersBoundATopicWithItsRetryTopics(t *testing.T) {
 		}
 		k.Produce("refunds", "refund")
 		require.Len(t, other.All(), 1, "messages queued for their topic's cap hold no slot")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Len(t, capped.All(), 30)
 		require.Equal(t, 2, capped.Peak())
 	})
@@ -86,7 +87,7 @@ func TestTopicsTakeTurnsWhenSlotsAreShort(t *testing.T) {
 			k.ProduceTo("orders", partition, numbered(100, 10)...)
 		}
 		k.Produce("refunds", numbered(100, 10)...)
-		elapse(100 * 7 * ms)
+		synctest.Sleep(100 * 7 * ms)
 		require.InDelta(t, 50, len(quiet.All()), 5, "three partitions get no more turns than one")
 		for partition := range int32(fakePartitions) {
 			require.Positive(t, k.Marked("orders", partition))
@@ -99,7 +100,7 @@ func TestByPartitionRunsOneAtATimeInOrderThroughInlineRetries(t *testing.T) {
 		calls := spyOn(when("bad", fails))
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(steady(2, time.Second))))
 		k.Produce("orders", "a:first", "b:bad", "c:last")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{"a:first", "b:bad", "b:bad", "b:bad", "c:last"}, calls.Values())
 	})
 }
@@ -109,7 +110,7 @@ func TestAHopLeavesTheOrder(t *testing.T) {
 		calls := spyOn(when("bad", fails))
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Second, 1))))
 		k.Produce("orders", "k:bad", "k:good")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, []string{"k:bad", "k:good", "k:bad"}, calls.Values())
 	})
 }
@@ -131,7 +132,7 @@ func TestOrderingSaysWhatRunsTogether(t *testing.T) {
 					calls := spyOn(takes(time.Second))
 					k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithOrdering(tc.ordering), WithRetry(RetryTopic("retry", 0, 1))))
 					k.Produce(topic, values...)
-					elapse(time.Minute)
+					synctest.Sleep(time.Minute)
 					began := make([]time.Duration, len(values))
 					for _, c := range calls.All() {
 						began[c.msg.Offset] = c.at
@@ -151,7 +152,7 @@ func TestByKeyASlowOrFailingMessageHoldsUpOnlyItsKey(t *testing.T) {
 				calls := spyOn(when("bad", fn))
 				k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithOrdering(ByKey), WithRetry(steady(1, time.Minute))))
 				k.Produce("orders", append([]string{"a:bad", "a:behind"}, numbered(100, 5)...)...)
-				elapse(time.Hour)
+				synctest.Sleep(time.Hour)
 				require.Equal(t, slices.Repeat(seconds(0), 100), calls.Times("k"))
 				require.Equal(t, seconds(60), calls.Times("behind"))
 			})
@@ -171,7 +172,7 @@ func TestPrefetchCountsFromTheOldestUnsettledRecord(t *testing.T) {
 				k := newKafka(t).Start(NewTopic("orders", calls.Handle, append(tc.opts, WithOrdering(ByKey))...))
 				k.Produce("orders", append([]string{"slow"}, numbered(tc.want+10, 3)...)...)
 				require.Len(t, calls.All(), tc.want)
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 				require.EqualValues(t, tc.want+11, k.Marked("orders", 0))
 			})
 		})
@@ -186,10 +187,10 @@ func TestFetchingPausesAtAPartitionsShareOfTheBuffer(t *testing.T) {
 		k := newKafka(t, WithBufferLimit(fakePartitions<<20)).Start(NewTopic("orders", during(time.Minute, takes(time.Minute))))
 		backlog := megabytes(3)
 		k.Produce("orders", backlog...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.LessOrEqual(t, len(backlog)-k.Unfetched("orders", 0), len(megabytes(1)))
 
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.EqualValues(t, len(backlog), k.Marked("orders", 0), "fetching resumes")
 	})
 }
@@ -200,7 +201,7 @@ func TestAPartitionThatHoldsNothingMayAlwaysFetch(t *testing.T) {
 		require.NoError(t, k.Pause("refunds"))
 		k.Produce("refunds", megabytes(1)...)
 		k.Produce("orders", numbered(200, 5)...)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.EqualValues(t, 200, k.Marked("orders", 0))
 		require.Positive(t, k.Unfetched("refunds", 0))
 	})
@@ -211,7 +212,7 @@ func TestAPausedPartitionReadsOnlyALittleAhead(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", succeeds))
 		require.NoError(t, k.Pause("orders"))
 		k.Produce("orders", megabytes(12)...)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Positive(t, k.Unfetched("orders", 0))
 	})
 }

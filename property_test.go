@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -94,13 +95,13 @@ func (s *scenario) consume(topic string, partitions int32, plan *topicPlan) {
 func (s *scenario) play() {
 	for range 12 {
 		s.produce()
-		elapse(oneOf(s.rand, 0, 2*ms, 25*ms, 400*ms))
+		synctest.Sleep(oneOf(s.rand, 0, 2*ms, 25*ms, 400*ms))
 		s.disturb()
 	}
 	if s.rand.IntN(4) == 0 {
 		return // the shutdown finds work under way
 	}
-	for deadline := time.Now().Add(time.Hour); !s.settled(); elapse(time.Second) {
+	for deadline := time.Now().Add(time.Hour); !s.settled(); synctest.Sleep(time.Second) {
 		require.True(s.t, time.Now().Before(deadline), "some partition never reached its end")
 	}
 }
@@ -139,7 +140,7 @@ func (s *scenario) disturb() {
 	case 3:
 		topic := oneOf(r, s.mains...)
 		require.NoError(s.t, s.k.Pause(topic))
-		elapse(50 * ms)
+		synctest.Sleep(50 * ms)
 		require.NoError(s.t, s.k.Resume(topic))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -17,7 +18,7 @@ func TestAChainAppliesItsStepsInOrder(t *testing.T) {
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithDLQ("dlq"),
 			WithRetry(steady(2, time.Second), RetryTopic("a", 10*time.Second, 2), RetryTopic("b", 5*time.Minute, 1))))
 		k.Produce("orders", "k:order")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		require.Equal(t, []string{"orders", "orders", "orders", "a", "a", "b"}, calls.Topics())
 		require.Equal(t, seconds(0, 1, 2, 12, 22, 322), calls.Times(""))
@@ -32,7 +33,7 @@ func TestAnInlineStepAfterARetryTopicRunsInItsLastDelivery(t *testing.T) {
 		calls := spyOn(fails)
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("a", time.Minute, 2), steady(2, time.Second))))
 		k.Produce("orders", "order")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		where := mapped(calls.Messages(), func(m *Message) string { return fmt.Sprintf("%s@%d", m.Topic, m.Offset) })
 		require.Equal(t, []string{"orders@0", "a@0", "a@1", "a@1", "a@1"}, where)
@@ -45,7 +46,7 @@ func TestASuccessEndsTheChain(t *testing.T) {
 		calls := spyOn(during(time.Second, fails))
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithDLQ("dlq"), WithRetry(RetryTopic("a", time.Minute, 3))))
 		k.Produce("orders", "order")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, []string{"orders", "a"}, calls.Topics())
 		require.Empty(t, k.Records("dlq", 0))
 	})
@@ -55,7 +56,7 @@ func TestTheDefaultChainIsThreeJitteredRetries(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		calls := spyOn(fails)
 		newKafka(t).Start(NewTopic("orders", calls.Handle)).Produce("orders", "order")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 
 		times := calls.Times("")
 		require.Len(t, times, 4)
@@ -79,7 +80,7 @@ func TestBackoffFieldsThatAreZeroTakeTheDefaults(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				calls := spyOn(fails)
 				newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(InProcessWithBackoff(6, cfg)))).Produce("orders", "order")
-				elapse(time.Hour)
+				synctest.Sleep(time.Hour)
 				require.Equal(t, want, calls.Times(""))
 			})
 		})
@@ -91,7 +92,7 @@ func TestForeverNeverGivesUp(t *testing.T) {
 		calls := spyOn(during(24*time.Hour, fails))
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithDLQ("dlq"), WithRetry(InProcess(Forever))))
 		k.Produce("orders", "order")
-		elapse(24*time.Hour + 30*time.Second)
+		synctest.Sleep(24*time.Hour + 30*time.Second)
 
 		require.InEpsilon(t, 24*time.Hour/(30*time.Second), len(calls.All()), 0.1, "the wait stays near its maximum")
 		require.Empty(t, k.Records("dlq", 0))
@@ -122,7 +123,7 @@ func TestAHandlerThatCrashesHasFailed(t *testing.T) {
 				k := newKafka(t, WithWorkers(1)).Start(m.Topic("orders", calls.Handle, WithRetry(steady(1, time.Second)), WithDLQ("dlq")))
 				k.Produce("orders", "k:bad")
 				k.Produce("orders", "k:good")
-				elapse(time.Minute)
+				synctest.Sleep(time.Minute)
 
 				require.ElementsMatch(t, []string{"k:bad", "k:bad", "k:good"}, calls.Values())
 				require.Equal(t, []string{"k:bad"}, k.Values("dlq"))
@@ -156,10 +157,10 @@ func TestAShortenedDelayCostsWaitingHopsOneDelayHoweverManyTheyAre(t *testing.T)
 		calls, k := spyOn(succeeds), newKafka(t, WithBufferLimit(64<<10))
 		k.Append(slices.Repeat([]Message{hopDue(time.Now().Add(time.Hour), "old")}, 3000)...)
 		k.Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", 2*time.Second, 1))))
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Positive(t, k.Unfetched("retry", 0))
 		k.Append(hopDue(time.Now().Add(2*time.Second), "new"))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, slices.Repeat(seconds(2), 3000), calls.Times("old"))
 		require.Equal(t, seconds(3), calls.Times("new"))
 	})
@@ -171,7 +172,7 @@ func TestAHopRunsWhenItIsDue(t *testing.T) {
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Minute, 1))))
 		k.Append(hopDue(time.Time{}.Add(time.Hour), "ancient"), hopDue(now.Add(-time.Second), "overdue"),
 			hopDue(now.Add(1500*ms), "soon"), hopDue(now.Add(20*time.Second), "later"), hopDue(now.AddDate(7000, 0, 0), "bogus"))
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, seconds(0, 0, 1.5, 20, 60), calls.Times(""))
 	})
 }
@@ -181,7 +182,7 @@ func TestBogusDueTimesDoNotAddUp(t *testing.T) {
 		calls := spyOn(succeeds)
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithPrefetch(10), WithRetry(RetryTopic("retry", time.Minute, 1))))
 		k.Append(slices.Repeat([]Message{hopDue(time.Now().AddDate(1, 0, 0), "hop")}, 1000)...)
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, slices.Repeat(seconds(60), 1000), calls.Times(""))
 	})
 }
@@ -191,9 +192,9 @@ func TestOnlyTheRestOfADelayIsWaitedAfterARebalance(t *testing.T) {
 		calls := spyOn(fails)
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", 5*time.Minute, 1))))
 		k.Produce("orders", "order")
-		elapse(4 * time.Minute)
+		synctest.Sleep(4 * time.Minute)
 		k.Rebalance()
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, seconds(0, 300), calls.Times(""))
 	})
 }

@@ -20,14 +20,14 @@ func TestPauseHoldsATopicAndItsRetryTopicsUntilResume(t *testing.T) {
 			k.Produce(topic, topic)
 		}
 		k.Rebalance()
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Empty(t, calls.All())
 		require.EqualValues(t, 1, k.Marked("refunds", 0))
 		require.Equal(t, []string{"orders"}, k.Status().Paused)
 		require.Equal(t, PartitionStatus{Lag: 1, Waiting: 1, OldestAge: time.Hour, Held: HoldPaused}, k.PartitionStatus("orders", 0))
 
 		require.NoError(t, k.Resume("orders"))
-		elapse(0)
+		synctest.Sleep(0)
 		require.ElementsMatch(t, []string{"orders", "retry"}, calls.Values())
 		require.Empty(t, k.Status().Paused)
 	})
@@ -46,7 +46,7 @@ func TestPauseLetsRunningHandlersFinishAndStartsNoRetry(t *testing.T) {
 		k.Produce("orders", "runs")
 		k.Produce("orders", "waits")
 		require.NoError(t, k.Pause("orders"))
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, []string{"backs off", "runs"}, calls.Values())
 		require.EqualValues(t, 1, k.Marked("orders", 0))
 	})
@@ -72,9 +72,9 @@ func TestStatusCountsWhatIsNotSettled(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", handler, WithOrdering(ByKey), WithRetry()))
 		require.Zero(t, k.PartitionStatus("orders", 0))
 		k.Produce("orders", "bad", "a:slow", "b:slow", "a:behind", "c:done")
-		elapse(10 * time.Second)
+		synctest.Sleep(10 * time.Second)
 		require.Equal(t, PartitionStatus{Lag: 3, Running: 2, Waiting: 1, OldestAge: 10 * time.Second, Drops: 1}, k.PartitionStatus("orders", 0))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, PartitionStatus{Drops: 1}, k.PartitionStatus("orders", 0))
 	})
 }
@@ -83,7 +83,7 @@ func TestLagIncludesWhatIsNotFetched(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t, WithBufferLimit(1)).Start(NewTopic("orders", hangs))
 		k.Produce("orders", numbered(500, 1)...)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Positive(t, k.Unfetched("orders", 0))
 		require.EqualValues(t, 500, k.PartitionStatus("orders", 0).Lag)
 	})
@@ -93,9 +93,9 @@ func TestRetriesThatAreNotDueAreNotLag(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", hangs, WithRetry(RetryTopic("retry", time.Hour, 1))))
 		k.Append(hopDue(time.Now().Add(time.Minute), "sooner"), hopDue(time.Now().Add(time.Hour), "later"))
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, PartitionStatus{Waiting: 2, Held: HoldNotDue}, k.PartitionStatus("retry", 0))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, PartitionStatus{Lag: 1, Running: 1, Waiting: 1, OldestAge: time.Second}, k.PartitionStatus("retry", 0))
 	})
 }
@@ -106,10 +106,10 @@ func TestStatusSaysWhyAPartitionIsHeld(t *testing.T) {
 		k.Refuse(refusing(errDown))
 		k.Produce("orders", "order")
 		require.Equal(t, PartitionStatus{Lag: 1, Waiting: 1, Held: HoldBackoff, Error: "boom"}, k.PartitionStatus("orders", 0))
-		elapse(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		require.Equal(t, PartitionStatus{Lag: 1, Waiting: 1, OldestAge: 2 * time.Second, Held: HoldPublishFailing, Error: errDown.Error()}, k.PartitionStatus("orders", 0))
 		k.Refuse(nil)
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Zero(t, k.PartitionStatus("orders", 0))
 	})
 }
@@ -121,7 +121,7 @@ func TestAUsedUpPrefetchIsAHold(t *testing.T) {
 			k := newKafka(t).Start(NewTopic("orders", when("first", fn), WithOrdering(ByKey), WithPrefetch(10), WithRetry(steady(Forever, time.Second))))
 			k.Produce("orders", "a:first")
 			k.Produce("orders", numbered(9, 9)...)
-			elapse(10500 * ms)
+			synctest.Sleep(10500 * ms)
 			require.NotEqual(t, HoldPrefetchFull, k.PartitionStatus("orders", 0).Held, "nothing waits for room")
 			k.Produce("orders", "b:held")
 			status := k.PartitionStatus("orders", 0)
@@ -136,7 +136,7 @@ func TestAFullWindowThatMovesIsNoHold(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", takes(500*ms), WithOrdering(ByKey), WithPrefetch(10)))
 		k.Produce("orders", numbered(500, 1)...)
 		for range 100 {
-			elapse(777 * ms)
+			synctest.Sleep(777 * ms)
 			require.Empty(t, k.PartitionStatus("orders", 0).Held)
 		}
 	})
@@ -145,11 +145,11 @@ func TestAFullWindowThatMovesIsNoHold(t *testing.T) {
 func TestAHandlerThatHangsWithoutATimeoutHoldsItsPartitionAndThoseWithoutAWorker(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t, WithWorkers(1)).Start(NewTopic("orders", hangs), NewTopic("refunds", succeeds))
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		k.Produce("orders", "hangs")
 		k.Produce("refunds", "starves")
 		for _, want := range []Hold{"", HoldBusy} {
-			elapse(45 * time.Second)
+			synctest.Sleep(45 * time.Second)
 			require.Equal(t, want, k.PartitionStatus("orders", 0).Held)
 			require.Equal(t, want, k.PartitionStatus("refunds", 0).Held)
 		}
@@ -161,9 +161,9 @@ func TestOldestAgeCountsFromTheTimestampWhileAPublishFails(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", fails, WithRetry(steady(1, time.Second)), WithDLQ("dlq")))
 		k.Refuse(refusing(errDown))
 		k.Append(Message{Topic: "orders", Timestamp: time.Now().Add(-time.Hour)})
-		elapse(0)
+		synctest.Sleep(0)
 		require.Equal(t, time.Hour, k.PartitionStatus("orders", 0).OldestAge)
-		elapse(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		require.Equal(t, time.Hour+2*time.Second, k.PartitionStatus("orders", 0).OldestAge)
 	})
 }
@@ -179,7 +179,7 @@ func TestUnavailableOutranksBackingOff(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", handler, WithOrdering(Unordered), WithRetry(steady(1, time.Hour))))
 		k.Produce("orders", "poison")
 		k.Produce("orders", numbered(20, 20)...)
-		elapse(2500 * ms)
+		synctest.Sleep(2500 * ms)
 		for range 20 {
 			require.Equal(t, HoldUnavailable, k.PartitionStatus("orders", 0).Held)
 		}

@@ -66,7 +66,7 @@ func TestAllSpansOfAMessageShareItsTrace(t *testing.T) {
 		}
 		k := newKafka(t, spans.Option()).Start(NewTopic("orders", handler, WithRetry(RetryTopic("retry", time.Second, 1)), WithDLQ("dlq")))
 		k.Append(traced(1))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		require.Len(t, spans.Ended(), 4)
 		parent := trace.SpanID{7: 0xaa}
@@ -92,7 +92,7 @@ func TestSpansFollowTheMessagingConventions(t *testing.T) {
 		spans := newSpanBook()
 		k := newKafka(t, spans.Option()).Start(NewTopic("orders", returns(&fs.PathError{Err: errBoom}), WithRetry(steady(2, time.Second)), WithDLQ("dlq")))
 		k.Append(Message{Topic: "orders", Partition: 2, Offset: 41, Value: []byte("order")})
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		process := spans.Named("process orders")[0]
 		require.Equal(t, map[string]any{
@@ -115,7 +115,7 @@ func TestADeliveryThatRecoversIsNoError(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		spans := newSpanBook()
 		newKafka(t, spans.Option()).Start(NewTopic("orders", during(ms, fails))).Produce("orders", "order")
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		span := spans.Named("process orders")[0]
 		require.Equal(t, codes.Unset, span.Status().Code)
 		require.Len(t, span.Events(), 1)
@@ -137,7 +137,7 @@ func TestABatchLinksToItsRecordsAndEachHopStaysInItsTrace(t *testing.T) {
 		spans := newSpanBook()
 		k := newKafka(t, spans.Option()).Start(NewBatchTopic("orders", oneByOne(fails), WithBatch(2, time.Hour), WithRetry(), WithDLQ("dlq")))
 		k.Append(traced(1), traced(2))
-		elapse(0)
+		synctest.Sleep(0)
 
 		want, batches := []trace.TraceID{traceID(1), traceID(2)}, spans.Named("process orders")
 		require.Len(t, batches, 1)
@@ -154,7 +154,7 @@ func TestOnlyTracingTouchesTraceHeaders(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t, newMetricBook().Option(), WithPropagator(propagation.TraceContext{})).Start(NewTopic("orders", fails, WithRetry(), WithDLQ("dlq")))
 		k.Append(traced(1), Message{Topic: "orders"})
-		elapse(0)
+		synctest.Sleep(0)
 		require.Equal(t, traced(1).Headers, userHeaders(k.Records("dlq", 0)[0]))
 		require.Empty(t, userHeaders(k.Records("dlq", 0)[1]))
 	})
@@ -165,7 +165,7 @@ func TestAGivenPropagatorReplacesTheDefault(t *testing.T) {
 		spans := newSpanBook()
 		k := newKafka(t, spans.Option(), WithPropagator(propagation.Baggage{})).Start(NewTopic("orders", fails, WithRetry(), WithDLQ("dlq")))
 		k.Append(traced(1))
-		elapse(0)
+		synctest.Sleep(0)
 		require.False(t, spans.Named("process orders")[0].Parent().IsValid())
 		require.ElementsMatch(t, traced(1).Headers, userHeaders(k.Records("dlq", 0)[0]))
 	})
@@ -191,9 +191,9 @@ func TestATraceRunsUnbrokenThroughParking(t *testing.T) {
 				spans := newSpanBook()
 				k := newKafka(t, spans.Option()).Start(NewTopic("orders", fails, WithRetry(parks(2, time.Minute)), WithDLQ("dlq")))
 				k.Append(msg)
-				elapse(time.Second)
+				synctest.Sleep(time.Second)
 				k.Rebalance()
-				elapse(time.Hour)
+				synctest.Sleep(time.Hour)
 
 				all := append(spans.Named("process orders"), spans.Named("send dlq")...)
 				outcomes := mapped(all, func(s sdktrace.ReadOnlySpan) any { return attributesOf(s.Attributes())["shunt.outcome"] })

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -20,7 +21,7 @@ func TestRetryAfterUsesNoAttemptAndWaitsAsAsked(t *testing.T) {
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithRetry(), WithOnFailure(func(_ context.Context, f Failure) { failures.Add(f) })))
 		k.Produce("orders", "k:order")
 		require.Equal(t, HoldBackoff, k.PartitionStatus("orders", 0).Held)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 
 		require.Equal(t, seconds(0, 7, 14, 21), calls.Times(""))
 		require.Empty(t, k.Drops("orders", 0))
@@ -37,7 +38,7 @@ func TestRetryAfterWaitsTenMillisecondsAtLeastAndGivesNilForNil(t *testing.T) {
 		require.ErrorIs(t, RetryAfter(errBoom, 0), errBoom)
 		calls := spyOn(during(15*ms, returns(RetryAfter(errBoom, -time.Hour))))
 		newKafka(t).Start(NewTopic("orders", calls.Handle)).Produce("orders", "order")
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 		require.Equal(t, []time.Duration{0, 10 * ms, 20 * ms}, calls.Times(""))
 	})
 }
@@ -51,9 +52,9 @@ func TestRetryAfterHoldsUpOnlyWhatTheOrderingTiesToIt(t *testing.T) {
 		require.NoError(t, k.Pause("orders"))
 		k.Produce("orders", "a:slow", "b:soon", "c:blip", "d:fine")
 		require.NoError(t, k.Resume("orders"))
-		elapse(ms)
+		synctest.Sleep(ms)
 		k.Produce("orders", "a:next")
-		elapse(2 * time.Hour)
+		synctest.Sleep(2 * time.Hour)
 
 		last := func(word string) time.Duration { return slices.Max(calls.Times(word)) }
 		want := map[Ordering][]time.Duration{
@@ -76,7 +77,7 @@ func TestMessagesThatFailBehindARetryAfterUseNoAttempt(t *testing.T) {
 		}
 		k := newKafka(t).Start(NewBatchTopic("orders", handler, WithBatch(2, time.Hour), WithOrdering(ByKey), WithRetry()))
 		k.Produce("orders", "a:1", "a:2")
-		elapse(time.Hour)
+		synctest.Sleep(time.Hour)
 		require.Equal(t, []string{"a:1 a:2"}, handled.All())
 	})
 }
@@ -92,7 +93,7 @@ func TestOneThrottledTenantCostsTheOthersNothing(t *testing.T) {
 		})
 		k := newKafka(t, WithWorkers(3)).Start(NewTopic("orders", calls.Handle, WithOrdering(ByKey), WithRetry(steps...), WithDLQ("dlq")))
 		k.Produce("orders", numbered(800, 10)...)
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		healthy := slices.DeleteFunc(calls.All(), func(c spiedCall) bool { return string(c.msg.Key) == "k0" })
 		require.Len(t, healthy, 720)
 		return healthy[719].at
@@ -136,7 +137,7 @@ func TestADueRetryWaitsOnlyBehindItsOwnKey(t *testing.T) {
 		k := newKafka(t).Start(m.Topic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Hour, 1))))
 		k.Append(hopDueIn("a:first", time.Hour), hopDueIn("keyless", time.Hour), hopDueIn("b:minute", time.Minute),
 			hopDueIn("a:second", 0), hopDueIn("c:now", 0), hopDueIn("lone", 0))
-		elapse(time.Second)
+		synctest.Sleep(time.Second)
 
 		want := seconds(3600, 3600, 60, 3600, 0, 0)
 		waiting := 4
@@ -146,7 +147,7 @@ func TestADueRetryWaitsOnlyBehindItsOwnKey(t *testing.T) {
 		require.Equal(t, PartitionStatus{Waiting: waiting, Held: HoldNotDue}, k.PartitionStatus("retry", 0))
 		require.Zero(t, k.Marked("retry", 0))
 		k.Rebalance()
-		elapse(2 * time.Hour)
+		synctest.Sleep(2 * time.Hour)
 
 		var got []time.Duration
 		for _, word := range []string{"first", "keyless", "minute", "second", "now", "lone"} {
@@ -164,7 +165,7 @@ func TestADueRetryBeyondThePrefetchShowsAsHeld(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		k := newKafka(t).Start(NewTopic("orders", succeeds, WithPrefetch(2), WithRetry(RetryTopic("retry", time.Hour, 1))))
 		k.Append(hopDueIn("a:1", time.Hour), hopDueIn("b:1", time.Hour), hopDueIn("c:1", 0))
-		elapse(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, PartitionStatus{Lag: 1, Waiting: 3, OldestAge: time.Minute, Held: HoldPrefetchFull}, k.PartitionStatus("retry", 0))
 	})
 }
@@ -181,7 +182,7 @@ func TestAnOutageDoesNotDropABacklog(t *testing.T) {
 			return err
 		}, WithOrdering(ByKey)))
 		k.Produce("orders", numbered(20_000, 20_000)...)
-		elapse(25 * time.Second)
+		synctest.Sleep(25 * time.Second)
 
 		drops := len(k.Drops("orders", 0))
 		require.Less(t, drops, 250)
@@ -209,7 +210,7 @@ func TestSixtyFourFailuresInARowSlowOnlyAChainThatWouldGiveUp(t *testing.T) {
 				calls := spyOn(returns(tc.err))
 				k := newKafka(t, WithWorkers(1)).Start(NewTopic("orders", calls.Handle, WithOrdering(Unordered), WithRetry(tc.steps...)))
 				k.Produce("orders", numbered(200, 200)...)
-				elapse(10 * time.Second)
+				synctest.Sleep(10 * time.Second)
 				require.Len(t, calls.All(), tc.started)
 			})
 		})

@@ -105,10 +105,11 @@ func requireHarmless(t *testing.T, output string) {
 
 // meta returns the history of a record of the fixture's group and topic that failed three times.
 func (f *fixture) meta(errorText string) header.Meta {
-	return header.Meta{Group: f.group, Retry: header.Retry{
+	return header.Meta{
+		Group:         f.group,
 		OriginalTopic: f.orders, OriginalPartition: 1, OriginalOffset: 41, OriginalTimestamp: time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC),
 		Attempts: 3, StepAttempt: 2, LastError: errorText,
-	}}
+	}
 }
 
 func recordWith(topic, key, value string, meta header.Meta) *kgo.Record {

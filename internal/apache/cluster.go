@@ -1,6 +1,6 @@
 // Package apache runs Apache Kafka on loopback, for tests, benchmarks and the examples.
 //
-// It needs Java 17 or later. The first start also needs Maven, which fetches the
+// It needs Java 25. The first start also needs Maven 3.10, which fetches the
 // broker's jars into the user's cache folder.
 package apache
 
@@ -72,7 +72,7 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 
 func (c *Cluster) start(ctx context.Context, cfg Config) error {
 	if _, err := exec.LookPath("java"); err != nil {
-		return fmt.Errorf("install Java 17 or later: %w", err)
+		return fmt.Errorf("install Java 25: %w", err)
 	}
 	jars, err := fetchJars(ctx)
 	if err != nil {

@@ -33,7 +33,7 @@ func TestStartNamesWhatWentWrong(t *testing.T) {
 		cfg     Config
 		want    string
 	}{
-		{"no Java", nil, Config{}, "install Java 17"},
+		{"no Java", nil, Config{}, "install Java 25"},
 		{"no Maven", map[string]string{"java": ""}, Config{}, "Maven"},
 		{"download fails", map[string]string{"java": "", "mvn": "echo no such artifact; exit 1"}, Config{}, "no such artifact"},
 		{"format fails", map[string]string{"java": "echo class version 61; exit 1", "mvn": mvn}, Config{}, "class version 61"},

@@ -42,7 +42,8 @@ type Node struct {
 // javaFlags favors a small footprint: the JVM shares the machine with what is being tested.
 func javaFlags(jars string, extra []string) []string {
 	return append([]string{
-		"-Xms128m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"-Xms128m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+UseCompactObjectHeaders",
+		"--enable-native-access=ALL-UNNAMED", // for the compression codecs
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",

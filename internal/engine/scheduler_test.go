@@ -16,7 +16,7 @@ func entriesOf(keys string) (entries []*entry) {
 		if keys[i] != '-' {
 			rec.Key = []byte{keys[i]}
 		}
-		entries = append(entries, &entry{Delivery: Delivery{Record: rec}, offset: rec.Offset, trail: new(trail)})
+		entries = append(entries, &entry{Record: rec, offset: rec.Offset, trail: new(trail)})
 	}
 	return entries
 }

@@ -43,7 +43,7 @@ func TestAReusedEntryKeepsNothingOfItsLastRecord(t *testing.T) {
 	w.settle(e[0], true)
 	rec := &sarama.ConsumerMessage{Offset: 1}
 	require.Same(t, e[0], w.push(queued{rec: rec}, false))
-	require.Equal(t, entry{Delivery: Delivery{Record: rec}, offset: 1}, *e[0])
+	require.Equal(t, entry{Record: rec, offset: 1}, *e[0])
 }
 
 func TestAWindowFinishesARecordOnlyAfterItsKeysEarlierOnes(t *testing.T) {

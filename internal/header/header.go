@@ -53,10 +53,11 @@ type Meta struct {
 
 // First returns the history of a record on a main topic that has had one attempt by group.
 func First(rec *sarama.ConsumerMessage, group string) Meta {
-	return Meta{Group: group, Retry: Retry{
+	return Meta{
+		Group:         group,
 		OriginalTopic: rec.Topic, OriginalPartition: rec.Partition, OriginalOffset: rec.Offset, OriginalTimestamp: rec.Timestamp,
 		Attempts: 1, Step: -1,
-	}}
+	}
 }
 
 // ours splits the prefix from key, and reports whether it had one.

@@ -15,10 +15,11 @@ import (
 
 var (
 	noon = time.Date(2027, 1, 2, 12, 0, 0, 500, time.UTC)
-	hop  = header.Meta{Group: "billing", Retry: header.Retry{
+	hop  = header.Meta{
+		Group:         "billing",
 		OriginalTopic: "orders", OriginalPartition: 3, OriginalOffset: 1 << 40, OriginalTimestamp: noon,
 		Attempts: 4, Step: 1, StepAttempt: 2, NotBefore: noon.Add(time.Minute), LastError: "card declined",
-	}}
+	}
 )
 
 // storedHop is how a hop is kept in Kafka. Every later release must read it.
@@ -78,7 +79,7 @@ func TestACorruptHeaderLeavesItsDefault(t *testing.T) {
 		"x-shunt-original-offset=-7", "x-shunt-attempts=9223372036854775807", "x-shunt-attempts=three",
 		"x-shunt-step=1.5", "x-shunt-step-attempt=0", "x-shunt-not-before=tomorrow", "x-shunt-unknown=1", "attempts=9",
 	} {
-		require.Equal(t, header.Meta{Retry: header.Retry{OriginalTopic: "fallback", OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}}, read(line), line)
+		require.Equal(t, header.Meta{OriginalTopic: "fallback", OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}, read(line), line)
 	}
 }
 

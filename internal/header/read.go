@@ -12,7 +12,7 @@ import (
 // Read returns the history that the headers of rec tell. Of repeated headers the last valid one counts.
 // Without one, it is a record of topic and groupID that has had one attempt, at partition and offset -1.
 func Read(rec *sarama.ConsumerMessage, topic, groupID string) Meta {
-	m := Meta{Group: groupID, Retry: Retry{OriginalTopic: topic, OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}}
+	m := Meta{Group: groupID, OriginalTopic: topic, OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}
 	for _, h := range rec.Headers {
 		name, ok := ours(h.Key)
 		if !ok {

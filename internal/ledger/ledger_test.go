@@ -39,7 +39,7 @@ func (*partition) Parked() (offsets.Parking, int64) { return offsets.Parking{}, 
 func TestALedgerKeepsWhatItInheritedUntilTheOffsetPassesIt(t *testing.T) {
 	t.Parallel()
 	from := offsets.Commit{
-		Offset: 10, List: offsets.List{ID: 7, Set: offsets.Span(2, 3)},
+		Offset: 10, ID: 7, Set: offsets.Span(2, 3),
 		Finished: offsets.Finished{Handled: offsets.Span(11, 20), Dropped: offsets.Span(20, 22)},
 		Witness:  offsets.Witness{Offset: 30, Record: 1, Log: 2},
 	}
@@ -47,7 +47,7 @@ func TestALedgerKeepsWhatItInheritedUntilTheOffsetPassesIt(t *testing.T) {
 	require.Equal(t, from, l.Commit(), "before any record has arrived")
 
 	// The partition has skipped the inherited records, and cannot tell which of them were drops.
-	p.ahead = engine.Ahead{Finished: offsets.Finished{Handled: offsets.Span(11, 25)}, Last: offsets.Witness{Offset: 25, Record: 3}}
+	p.ahead = engine.Ahead{Handled: offsets.Span(11, 25), Last: offsets.Witness{Offset: 25, Record: 3}}
 	commit := l.Commit()
 	require.Equal(t, offsets.Finished{Handled: offsets.Set{{From: 11, To: 20}, {From: 22, To: 25}}, Dropped: offsets.Span(20, 22)}, commit.Finished)
 	require.Equal(t, from.Witness, commit.Witness)
@@ -71,7 +71,7 @@ func TestOnlyALedgersLastCommitSaysThatThePartitionIsNotInUse(t *testing.T) {
 
 func TestALedgerShedsOnlyFromTheListThatWasMeant(t *testing.T) {
 	t.Parallel()
-	l, _, _ := start(offsets.Commit{Offset: 10, List: offsets.List{ID: 7, Set: offsets.Span(2, 6)}})
+	l, _, _ := start(offsets.Commit{Offset: 10, ID: 7, Set: offsets.Span(2, 6)})
 	l.Shed(8, offsets.Span(0, 10))
 	l.Shed(7, offsets.Span(0, 4))
 	require.Equal(t, offsets.List{ID: 7, Set: offsets.Span(4, 6)}, l.Drops())

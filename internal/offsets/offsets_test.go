@@ -90,7 +90,7 @@ func TestMergingClosesTheNarrowestGaps(t *testing.T) {
 
 func TestProgressAppliesOnlyToItsOwnList(t *testing.T) {
 	t.Parallel()
-	progress := offsets.Commit{Offset: 10, List: offsets.List{ID: 7, Set: offsets.Span(3, 10)}}
+	progress := offsets.Commit{Offset: 10, ID: 7, Set: offsets.Span(3, 10)}
 	require.Equal(t, offsets.Span(0, 3), progress.Replayed(7))
 	require.Empty(t, progress.Replayed(8))
 	require.Empty(t, offsets.Commit{Offset: 10}.Replayed(offsets.WholeLog), "a commit without metadata is not progress")

@@ -19,7 +19,8 @@ const storedSections = "shunt1:BwUC;log=EjRWeKvN7wGUColXVS4;finished=TeAwwForfR4
 func withSections() offsets.Commit {
 	return offsets.Commit{
 		Offset:   1000,
-		List:     offsets.List{ID: 7, Set: offsets.Span(5, 7)},
+		ID:       7,
+		Set:      offsets.Span(5, 7),
 		Finished: offsets.Finished{Handled: offsets.Set{{From: 1001, To: 1004}, {From: 1005, To: 1200}}, Dropped: offsets.Span(1004, 1005)},
 		Crashes:  offsets.Crashes{offsets.Owned: offsets.Span(1000, math.MaxInt64), offsets.Blamed: offsets.Span(1000, 1001)},
 		Witness:  offsets.Witness{Offset: 1300, Record: 0xabcdef01, Log: 0x12345678},

@@ -19,7 +19,7 @@ import (
 func policyOf(topic string) engine.Policy {
 	steps := []chain.Step{{Attempts: 1}, {Attempts: 2, Topic: "retry", Delay: time.Minute}}
 	return policy.For(&engine.Route{
-		Rules: engine.Rules{Topic: "orders", Chain: chain.Chain{Steps: steps, DLQ: "dlq"}}, Group: "billing", Scale: pace.For(""),
+		Topic: "orders", Chain: chain.Chain{Steps: steps, DLQ: "dlq"}, Group: "billing", Scale: pace.For(""),
 		Count: func(engine.Outcome, int) {}, Log: engine.NewLog(slog.New(slog.DiscardHandler)),
 	}, topic)
 }

@@ -32,7 +32,7 @@ type partition struct {
 }
 
 func newPartition(t *topic, id int32) *partition {
-	p := &partition{Partition: cluster.Partition{Topic: t.name, ID: id}, producer: t.producer, topic: t, limit: maxBatch}
+	p := &partition{Topic: t.name, ID: id, producer: t.producer, topic: t, limit: maxBatch}
 	p.inbox = mailbox[*Request]{wg: &t.producer.wg, serve: p.serve}
 	return p
 }

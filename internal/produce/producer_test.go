@@ -191,7 +191,7 @@ func TestAnInvalidRecordTakesNoNeighborWithIt(t *testing.T) {
 
 // sendOne writes msg and waits for the result.
 func (r *rig) sendOne(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
-	call := []produce.Call{{Request: produce.Request{Message: *msg}}}
+	call := []produce.Call{{Message: *msg}}
 	err = r.Wait(context.Background(), call)
 	return call[0].Message.Partition, call[0].Message.Offset, err
 }

@@ -109,5 +109,5 @@ func deadLetters(progress offsets.Commit, start, end int64) (wanted, done offset
 		// What has left the log since an earlier run was missed. With no such run, nobody knows whose it was.
 		start, done = 0, progress
 	}
-	return offsets.Commit{Offset: end, List: offsets.List{ID: offsets.WholeLog, Set: offsets.Span(start, end)}}, done
+	return offsets.Commit{Offset: end, ID: offsets.WholeLog, Set: offsets.Span(start, end)}, done
 }

@@ -99,7 +99,7 @@ type Report struct {
 
 // Check holds the evidence against every promise.
 func Check(e Evidence) Report {
-	c := checker{Evidence: e, Report: Report{Records: len(e.Acks), Breaches: map[Promise]Breach{}}}
+	c := checker{Evidence: e, Records: len(e.Acks), Breaches: map[Promise]Breach{}}
 	histories := c.histories()
 	c.account(histories)
 	c.checkRetries(histories)

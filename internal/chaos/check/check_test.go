@@ -30,11 +30,10 @@ type story struct {
 
 // newStory writes a record for each letter of keys; equal letters share a key.
 func newStory(routeName, keys string) *story {
-	s := &story{process: "first", now: time.Hour, Evidence: Evidence{
+	s := &story{process: "first", now: time.Hour,
 		Logs:      map[Partition][]Record{},
 		Processes: map[string][]journal.Call{},
-		Commits:   map[string]Offsets{plan.Eager: {}, plan.Cooperative: {}},
-	}}
+		Commits:   map[string]Offsets{plan.Eager: {}, plan.Cooperative: {}}}
 	s.route = slices.IndexFunc(plan.Routes, func(r plan.Route) bool { return r.String() == routeName })
 	var id plan.ID
 	for offset, letter := range keys {
