@@ -9,7 +9,7 @@ import (
 	"github.com/shunt/shunt/internal/offsets"
 )
 
-// readAhead is what a partition queues beyond what it has lately been getting through.
+// readAhead is what a partition queues, unless it has lately been getting through more.
 const readAhead = 6 << 20
 
 // The intake holds the records that are fetched and not yet in the window. It counts the bytes of
@@ -107,7 +107,7 @@ func (in *intake) charge(bytes int64) { in.bytes += bytes }
 // regulate pauses the fetch while the partition holds its share of the budget, or as much as it
 // needs: enough to stay busy through the poll that a resumed fetch has to wait out.
 func (in *intake) regulate() {
-	full := in.bytes > in.budget.pauseAt.Load() || in.queued > readAhead+in.taken[0]+in.taken[1]+in.taken[2]
+	full := in.bytes > in.budget.pauseAt.Load() || in.queued > max(readAhead, in.taken[0]+in.taken[1]+in.taken[2])
 	if full != in.paused && in.fetch != nil {
 		in.paused = full
 		in.fetch(!full)

@@ -39,7 +39,7 @@ func TestAnIntakeCountsARecordsBytesUntilItSettles(t *testing.T) {
 func TestAnIntakeReadsAheadAsFarAsItsRateNeeds(t *testing.T) {
 	t.Parallel()
 	in, switched := newIntake(1 << 40)
-	in.add([]Arrival{arrival(0, 1, 0), arrival(1, readAhead+1, 0)}, offsets.Witness{Offset: 1}, 0)
+	in.add([]Arrival{arrival(0, 2*readAhead, 0), arrival(1, 2*readAhead, 0)}, offsets.Witness{Offset: 1}, 0)
 	in.pop()
 	in.regulate()
 	require.Equal(t, []bool{false, true}, *switched)
@@ -47,6 +47,12 @@ func TestAnIntakeReadsAheadAsFarAsItsRateNeeds(t *testing.T) {
 		in.tick(0)
 	}
 	require.Equal(t, []bool{false, true, false}, *switched)
+
+	in, switched = newIntake(1 << 40)
+	in.add([]Arrival{arrival(0, readAhead, 0), arrival(1, readAhead+1, 0)}, offsets.Witness{Offset: 1}, 0)
+	in.pop()
+	in.regulate()
+	require.Equal(t, []bool{false}, *switched, "the recent rate is not added to the least read-ahead")
 }
 
 func TestAnIntakeKnowsItsDueRecordsWhereverTheyAre(t *testing.T) {
