@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -147,5 +148,37 @@ func TestAKeyCatchesUpBesideOthersThatAreReadBackAgainAndAgain(t *testing.T) {
 		w.Set("late", nil)
 		synctest.Sleep(12 * time.Minute)
 		require.Len(t, w.Handled("late"), 10)
+	})
+}
+
+func TestARetryThatComesDueTakesTurnsWithKeysThatCatchUp(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const keys, burst, work, wait = 100, 100, 100 * ms, 2 * time.Minute
+		var healed atomic.Bool
+		var ranAt atomic.Int64
+		padding, began := strings.Repeat("x", 2000), time.Now()
+		k := newKafka(t, WithBufferLimit(3<<20)).Start(NewTopic("orders", func(_ context.Context, msg *Message) error {
+			switch late := string(msg.Key) == "late"; {
+			case !healed.Load() && late:
+				return RetryAfter(errBoom, wait)
+			case !healed.Load():
+				return errBoom
+			case late:
+				ranAt.Store(int64(time.Since(began)))
+			}
+			time.Sleep(work)
+			return nil
+		}, WithRetry(parks(Forever, time.Minute))))
+		values := []string{"late:" + padding}
+		for i := range keys * burst {
+			values = append(values, fmt.Sprintf("k%d:%s", i/burst, padding))
+		}
+		k.Produce("orders", values...)
+		synctest.Sleep(30 * time.Second)
+		healed.Store(true)
+		synctest.Sleep(time.Hour)
+		require.Zero(t, k.PartitionStatus("orders", 0).Parked)
+		require.GreaterOrEqual(t, time.Duration(ranAt.Load()), wait)
+		require.Less(t, time.Duration(ranAt.Load())-wait, 2*keys*work, "two turns of every key")
 	})
 }

@@ -135,6 +135,6 @@ func (ld *loader) build() {
 	}
 	slices.SortFunc(due, byDue)
 	for _, k := range due {
-		ld.hungry.Push(k)
+		ld.hungry.push(k)
 	}
 }

@@ -61,7 +61,7 @@ type Lot struct {
 	nextSeq  int64
 	lines    map[uint64]*line
 	asleep   fifo.Heap[*line]
-	hungry   fifo.Queue[*line] // some may have been fed since
+	hungry   hunger
 	ready    fifo.Queue[*line]
 	deferred fifo.Queue[*line] // asleep, and not in the heap
 	cursor   *message          // the next of its line that can join the batch being formed

@@ -38,33 +38,17 @@ type read struct {
 
 // nextRead says what to fetch now.
 func (l *Lot) nextRead() read {
-	for l.hungry.Len() > 0 && (*l.hungry.At(0)).stage != hungry {
-		l.hungry.Pop()
-	}
+	k := l.hungry.next()
 	// Reading for a few bytes of room would cost a fetch for each message.
-	room := l.hungry.Len() > 0 && (l.cached < l.limit(nextBodies) || l.ready.Len() == 0 && (l.out == 0 || l.cached < l.limit(allBodies)))
+	room := k != nil && (l.cached < l.limit(nextBodies) || l.ready.Len() == 0 && (l.out == 0 || l.cached < l.limit(allBodies)))
 	switch {
 	case l.mustMove() && (!room || l.shelf.stale() > 4*(l.shelf.live+slack)):
 		return read{message: l.shelf.first(), at: l.shelf.first().at}
 	case room:
-		k := l.rearmost(*l.hungry.At(0))
 		return read{k.unread, k.unread.at, k}
 	default:
 		return read{}
 	}
-}
-
-// rearmost returns a line that is catching up a little behind first, or else first.
-// Serving that one brings them together, and from then on one fetch feeds both.
-func (l *Lot) rearmost(first *line) *line {
-	const lines, records = 256, 64 << 10
-	rear := first
-	for i := 1; first.flowing && i < min(lines, l.hungry.Len()); i++ {
-		if k := *l.hungry.At(i); k.stage == hungry && k.flowing && k.unread.at < rear.unread.at && first.unread.at-k.unread.at < records {
-			rear = k
-		}
-	}
-	return rear
 }
 
 func (l *Lot) startReader() {
@@ -119,6 +103,7 @@ func (l *Lot) absorb(wanted read, recs []*sarama.ConsumerMessage, end int64) {
 		l.move(recs)
 		return
 	}
+	l.hungry.served(wanted.line)
 	used, last := 0, 0
 	var fed []*line
 	for i, rec := range recs {

@@ -46,7 +46,7 @@ func (l *Lot) schedule(k *line) {
 		l.ready.Push(k)
 	case k.stage != hungry:
 		k.stage = hungry
-		l.hungry.Push(k)
+		l.hungry.push(k)
 	}
 }
 
@@ -55,7 +55,7 @@ func (l *Lot) forget(k *line) {
 	delete(l.matched, k.id)
 	if len(l.lines) == 0 { // maps and queues keep the size that they once had
 		l.lines, l.matched = map[uint64]*line{}, map[uint64]*message{}
-		l.hungry.Clear()
+		l.hungry = hunger{}
 		l.ready.Clear()
 		l.deferred.Clear()
 	}
@@ -73,7 +73,7 @@ func (l *Lot) NextDue() (_ time.Duration, ok bool) {
 }
 
 // Unread returns how many lines are due and have yet to be read. After Open, those are all that are due.
-func (l *Lot) Unread() int { return l.hungry.Len() }
+func (l *Lot) Unread() int { return l.hungry.len() }
 
 // Wake lets the lines that are due go on.
 func (l *Lot) Wake() {
