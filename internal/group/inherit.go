@@ -41,14 +41,23 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) (*ledger.Ledge
 				"topic", c.id.Topic, "partition", c.id.ID, "error", err)
 		}
 	}
+	if name := route.Chain.Parking().Parking; name != from.Parking.Topic {
+		from.Parking, from.ParkedCrashes = from.Parking.For(name), offsets.Crashes{}
+	}
+	if from.Parking.Abandoned {
+		oldest, err := r.conn.data.GetOffset(c.id.Topic, c.id.ID, sarama.OffsetOldest)
+		if err != nil {
+			return nil, err
+		}
+		if oldest > from.Offset { // the journal may have the only copies, so the next owner that parks has to find and run it
+			from.Parking = offsets.Parking{}
+		}
+	}
 	if err := c.ctx.Err(); err != nil {
 		return nil, err // the requests can outlast the claim, and what follows is for the partition's next one
 	}
 	if r.survivors.remove(c.id, from.Offset) {
 		from.Crashes, from.ParkedCrashes = from.Crashes.Survived(), from.ParkedCrashes.Survived()
-	}
-	if name := route.Chain.Parking().Parking; name != from.Parking.Topic {
-		from.Parking, from.ParkedCrashes = from.Parking.For(name), offsets.Crashes{}
 	}
 	from.Witness.Log = logID
 	if r.fromStart {

@@ -101,7 +101,7 @@ func (o *Options) find(ctx context.Context) error {
 	}
 	known := &o.Known
 	trace, found := traces[o.Name]
-	if known.Closed, known.Abandoned = !found, false; found {
+	if known.Closed = !found; found {
 		known.Partition, known.From = trace.partition, trace.from
 	}
 	if trace.messages { // until they are counted, no commit may say that there are none
@@ -141,7 +141,7 @@ func (o *Options) fence(ctx context.Context) (Writer, int64, error) {
 		case last && (err == nil || fenced):
 			known.Producer = -1
 		case fenced: // the commit is older than the journal, as one from a backup is
-			known.From = 0
+			known.From, known.Abandoned = 0, false
 			return nil, 0, errors.Join(err, o.find(ctx))
 		default:
 			return writer, at, err
