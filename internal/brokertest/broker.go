@@ -41,6 +41,7 @@ type Broker struct {
 	prefix   string
 	access   []kgo.Opt // how to connect with every permission
 	producer *kgo.Client
+	embedded *kfake.Cluster // nil for Apache Kafka
 }
 
 // New returns a broker that speaks plaintext and allows everything.
@@ -57,8 +58,7 @@ func New(t testing.TB) *Broker {
 // that need a setting which a running cluster cannot change.
 func Embedded(t testing.TB, opts ...kfake.Opt) *Broker {
 	t.Helper()
-	addrs := embed(t, MaxMetadata, opts...)
-	return connect(t, addrs, kgo.SeedBrokers(addrs...))
+	return connectEmbedded(t, embed(t, MaxMetadata, opts...))
 }
 
 func addrsIn(variable string) []string {
@@ -68,10 +68,9 @@ func addrsIn(variable string) []string {
 	return nil
 }
 
-func embed(t testing.TB, maxMetadata int, opts ...kfake.Opt) []string {
+func embed(t testing.TB, maxMetadata int, opts ...kfake.Opt) *kfake.Cluster {
 	t.Helper()
-	compacts := kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "1000"}) // as the Apache Kafka of the tests does
-	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1), compacts)...)
+	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1))...)
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
 
@@ -82,7 +81,7 @@ func embed(t testing.TB, maxMetadata int, opts ...kfake.Opt) []string {
 		Err:   kerr.OffsetMetadataTooLarge,
 		Count: -1,
 	})
-	return cluster.ListenAddrs()
+	return cluster
 }
 
 func hasLongMetadata(req kmsg.Request, limit int) bool {
@@ -102,6 +101,13 @@ func connect(t testing.TB, addrs []string, access ...kgo.Opt) *Broker {
 	b.producer = b.Client()
 	b.Admin = kadm.NewClient(b.producer)
 	t.Cleanup(b.deleteTopics)
+	return b
+}
+
+func connectEmbedded(t testing.TB, cluster *kfake.Cluster, access ...kgo.Opt) *Broker {
+	t.Helper()
+	b := connect(t, cluster.ListenAddrs(), append(access, kgo.SeedBrokers(cluster.ListenAddrs()...))...)
+	b.embedded = cluster
 	return b
 }
 

@@ -33,8 +33,7 @@ func WithMaxMetadata(t testing.TB, limit int) *Broker {
 	if addrsIn("SHUNT_BROKERS") != nil {
 		return ownKafka(t, "offset.metadata.max.bytes", limit)
 	}
-	addrs := embed(t, limit)
-	return connect(t, addrs, kgo.SeedBrokers(addrs...))
+	return connectEmbedded(t, embed(t, limit))
 }
 
 func ownKafka(t testing.TB, setting string, limit int) *Broker {

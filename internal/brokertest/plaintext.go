@@ -26,7 +26,7 @@ func NewPlaintext(t testing.TB) *Plaintext {
 		l, err := net.Listen(network, address)
 		return tappedListener{l, p}, err
 	}
-	p.Addr = embed(t, MaxMetadata, kfake.ListenFn(listen), kfake.SeedTopics(1, p.Topic), kfake.EnableSASL(), kfake.Superuser("PLAIN", p.User, p.Password))[0]
+	p.Addr = embed(t, MaxMetadata, kfake.ListenFn(listen), kfake.SeedTopics(1, p.Topic), kfake.EnableSASL(), kfake.Superuser("PLAIN", p.User, p.Password)).ListenAddrs()[0]
 	return p
 }
 

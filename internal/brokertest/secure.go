@@ -42,13 +42,13 @@ func embedSecure(t testing.TB) *Broker {
 	t.Helper()
 	cert, caFile := selfSign(t)
 	root := plain.Auth{User: "root", Pass: rand.Text()}
-	addrs := embed(t, MaxMetadata,
+	cluster := embed(t, MaxMetadata,
 		kfake.TLS(&tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}),
 		kfake.EnableSASL(),
 		kfake.EnableACLs(),
 		kfake.Superuser("PLAIN", root.User, root.Pass),
 	)
-	b := connect(t, addrs, kgo.SeedBrokers(addrs...), kgo.DialTLSConfig(trust(t, caFile)), kgo.SASL(root.AsMechanism()))
+	b := connectEmbedded(t, cluster, kgo.DialTLSConfig(trust(t, caFile)), kgo.SASL(root.AsMechanism()))
 	b.CAFile = caFile
 	return b
 }

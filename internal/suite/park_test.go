@@ -26,6 +26,7 @@ var parkedCount = flag.Int("parked", 20_000, "how many records of sick keys to p
 
 // parkingTopic creates one that is compacted within seconds.
 func (f *fixture) parkingTopic(partitions int, configs ...string) string {
+	f.KeepCompacting()
 	return f.retryTopic("parked", partitions, append(configs,
 		"cleanup.policy=compact", "segment.ms=500", "delete.retention.ms=1000", "min.cleanable.dirty.ratio=0")...)
 }
