@@ -107,6 +107,18 @@ func (s *story) hop(offset int64, due, wait time.Duration, result journal.Result
 	s.call(journal.Retry, msg)
 }
 
+// swapHops forwards the first two records, and delivers the second hop some time before the first.
+func (s *story) swapHops(apart time.Duration) {
+	for offset := range int64(2) {
+		s.handle(offset, failed, failed)
+		s.write(s.retry(), Record{ID: s.Acks[offset].ID, NotBefore: int64(s.now + plan.RetryDelay)})
+	}
+	s.now += plan.RetryDelay
+	s.call(journal.Retry, s.message(1, ok))
+	s.now += apart - time.Millisecond
+	s.call(journal.Retry, s.message(0, ok))
+}
+
 func (s *story) exhaust(offset int64) {
 	s.handle(offset, failed, failed)
 	for range plan.Hops {
@@ -168,6 +180,9 @@ func TestCheckFindsExactlyTheBrokenPromise(t *testing.T) {
 		{"keys pass each other", keyed, "aba", func(s *story) { s.succeed(1, 0, 2) }, ""},
 		{"key reordered", keyed, "aba", func(s *story) { s.succeed(2, 1, 0) }, OrderHeld},
 		{"key overlaps", keyed, "aa", func(s *story) { s.succeedAtOnce(2) }, OrderHeld},
+		{"hops of two keys pass each other", serial, "ab", func(s *story) { s.swapHops(time.Second) }, ""},
+		{"hops of a key reordered", serial, "aa", func(s *story) { s.swapHops(time.Second) }, OrderHeld},
+		{"hops of a partition overlap", serial, "ab", func(s *story) { s.swapHops(time.Microsecond) }, OrderHeld},
 		{"unordered", unordered, "aa", func(s *story) { s.succeed(1, 0) }, ""},
 		{"inline retry", keyed, "aa", func(s *story) { s.handle(0, failed, ok); s.succeed(1) }, ""},
 		{"inline retry passed", keyed, "aa", func(s *story) { s.handle(0, failed); s.succeed(1, 0) }, OrderHeld},

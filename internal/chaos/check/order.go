@@ -65,20 +65,28 @@ func (c *checker) checkOrder() {
 }
 
 func (c *checker) checkFeed(f feed, route plan.Route, calls []namedCall) {
-	previous := predecessors(c.Logs[f.Partition], route.Order)
+	order := route.Order
+	if f.Topic == route.RetryTopic() {
+		order = plan.ByKey // a record that is due may pass those of other keys
+	}
+	previous := predecessors(c.Logs[f.Partition], order)
 	started, failed := make([]bool, len(previous)), make([]bool, len(previous))
-	ownerships := map[ownership]map[string]*lane{}
+	ownerships, busyUntil := map[ownership]map[string]*lane{}, map[ownership]int64{}
 	for _, call := range calls {
 		o := ownership{call.process, call.Ownership}
 		if ownerships[o] == nil {
 			ownerships[o] = map[string]*lane{}
 		}
+		if order != route.Order && call.Start < busyUntil[o] {
+			c.breach(OrderHeld, "%s of %s: two calls for %s overlap", call.process, route.Group, f.Partition)
+		}
+		busyUntil[o] = call.End
 		for _, msg := range call.Messages {
 			if _, ok := c.record(f.Partition, msg.Offset, msg.ID); !ok {
 				c.breach(NothingAltered, "%s was given record %d as %s@%d, which it is not", call.process, msg.ID, f.Partition, msg.Offset)
 				continue
 			}
-			before, key := previous[msg.Offset], laneKey(msg.ID, route.Order)
+			before, key := previous[msg.Offset], laneKey(msg.ID, order)
 			l := ownerships[o][key]
 			if l == nil {
 				l = &lane{newest: before, keys: map[string]bool{}}
