@@ -19,6 +19,9 @@ func (h *hunger) push(k *line) {
 
 func (h *hunger) len() int { return h.due.Len() + h.flowing.Len() }
 
+// waits reports whether any line is still hungry.
+func (h *hunger) waits() bool { return firstHungry(&h.due) != nil || firstHungry(&h.flowing) != nil }
+
 // next returns the line to read for, or nil.
 func (h *hunger) next() *line {
 	due, flowing := firstHungry(&h.due), firstHungry(&h.flowing)

@@ -38,13 +38,13 @@ type read struct {
 
 // nextRead says what to fetch now.
 func (l *Lot) nextRead() read {
-	k := l.hungry.next()
 	// Reading for a few bytes of room would cost a fetch for each message.
-	room := k != nil && (l.cached < l.limit(nextBodies) || l.ready.Len() == 0 && (l.out == 0 || l.cached < l.limit(allBodies)))
+	room := l.hungry.waits() && (l.cached < l.limit(nextBodies) || l.ready.Len() == 0 && (l.out == 0 || l.cached < l.limit(allBodies)))
 	switch {
 	case l.mustMove() && (!room || l.shelf.stale() > 4*(l.shelf.live+slack)):
 		return read{message: l.shelf.first(), at: l.shelf.first().at}
 	case room:
+		k := l.hungry.next()
 		return read{k.unread, k.unread.at, k}
 	default:
 		return read{}
