@@ -124,3 +124,27 @@ func TestAWaitForAWorkerWastesNoToken(t *testing.T) {
 		require.InDelta(t, 20, len(calls.All()), 1)
 	})
 }
+
+func TestAParkedAttemptTakesAToken(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(fails)
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRateLimit(rate.NewLimiter(rate.Every(time.Minute), 1)),
+			WithRetry(parks(2, time.Second)), WithDLQ("dlq")))
+		k.Produce("orders", "order")
+		synctest.Sleep(time.Hour)
+		require.Equal(t, seconds(0, 60, 120), rounded(calls.Times("")))
+	})
+}
+
+func TestAWaitForATokenEndsWithItsClaim(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(succeeds)
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRateLimit(rate.NewLimiter(rate.Every(time.Minute), 1))))
+		k.Produce("orders", "first", "second")
+		synctest.Sleep(time.Second)
+		k.Rebalance()
+		require.Equal(t, int64(1), k.Marked("orders", 0))
+		synctest.Sleep(time.Hour)
+		require.Equal(t, seconds(0, 60), rounded(calls.Times("")), "the old claim takes no token from the new one")
+	})
+}

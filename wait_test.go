@@ -217,6 +217,19 @@ func TestSixtyFourFailuresInARowSlowOnlyAChainThatWouldGiveUp(t *testing.T) {
 	}
 }
 
+func TestTheBrakeCountsABatchOnce(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var batches atomic.Int64
+		k := newKafka(t, WithWorkers(1)).Start(NewBatchTopic("orders", func(context.Context, []*Message) error {
+			batches.Add(1)
+			return errBoom
+		}, WithBatch(5, time.Second), WithOrdering(Unordered), WithRetry(steady(1, time.Hour))))
+		k.Produce("orders", numbered(1000, 1000)...)
+		synctest.Sleep(10 * time.Second)
+		require.EqualValues(t, 64+10, batches.Load())
+	})
+}
+
 func TestFailuresAmongSuccessesSlowNothing(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		calls := spyOn(func(_ context.Context, msg *Message) error {

@@ -13,10 +13,11 @@ import (
 	"github.com/shunt/shunt/internal/produce"
 )
 
-// A memoryStore is a parking topic of one partition, which fails to give a producer ID at first.
+// A memoryStore is a parking topic of one partition.
 type memoryStore struct {
 	log      []*sarama.ConsumerMessage
-	failures int
+	failures int  // to give a producer ID
+	fenced   bool // the next write is refused
 }
 
 func (s *memoryStore) Ends(...int32) ([]int64, error) { return []int64{int64(len(s.log))}, nil }
@@ -32,6 +33,10 @@ func (s *memoryStore) NewProducer() (int64, error) {
 }
 func (s *memoryStore) Writer(int32, int64, int16) Writer { return s }
 func (s *memoryStore) Write(_ context.Context, recs []produce.Record) (int64, error) {
+	if s.fenced {
+		s.fenced = false
+		return 0, produce.ErrFenced
+	}
 	at := int64(len(s.log))
 	for i, r := range recs {
 		s.log = append(s.log, &sarama.ConsumerMessage{Key: r.Key, Value: r.Value, Offset: at + int64(i)})
@@ -39,19 +44,33 @@ func (s *memoryStore) Write(_ context.Context, recs []produce.Record) (int64, er
 	return at, nil
 }
 
-func TestAJournalStaysAbandonedThroughAFailedChangeOfProducer(t *testing.T) {
-	t.Parallel()
-	s := &memoryStore{failures: 1}
-	opts := &Options{
-		Store: s, Name: Name("g", "orders", 0), Known: offsets.Parking{Topic: "parked", Producer: 7, Epoch: math.MaxInt16 - 1, Abandoned: true},
+// abandoned returns the options of a journal that the commit calls abandoned.
+func (s *memoryStore) abandoned(epoch int16) *Options {
+	return &Options{
+		Store: s, Name: Name("g", "orders", 0), Known: offsets.Parking{Topic: "parked", Producer: 7, Epoch: epoch, Abandoned: true},
 		Search: func(ctx context.Context) (map[string]Trace, error) {
 			return Search(ctx, s, 1, func(string) bool { return false })
 		},
 		Commit: func(context.Context, offsets.Parking) error { return nil }, Reading: func() {}, Failing: func(error) {},
 	}
+}
+
+func TestAJournalStaysAbandonedThroughAFailedChangeOfProducer(t *testing.T) {
+	t.Parallel()
+	opts := (&memoryStore{failures: 1}).abandoned(math.MaxInt16 - 1)
 	_, err := Open(t.Context(), opts)
 	require.ErrorContains(t, err, "coordinator is loading")
 	lot, err := Open(t.Context(), opts)
 	require.NoError(t, err)
 	require.True(t, lot.journal.Abandoned)
+}
+
+func TestACommitOlderThanItsJournalCannotAbandonIt(t *testing.T) {
+	t.Parallel()
+	opts := (&memoryStore{fenced: true}).abandoned(3)
+	_, err := Open(t.Context(), opts)
+	require.ErrorIs(t, err, produce.ErrFenced)
+	lot, err := Open(t.Context(), opts)
+	require.NoError(t, err)
+	require.False(t, lot.journal.Abandoned)
 }
