@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/header"
 )
 
 // A Message is a record as a handler sees it. Each attempt gets one of its own.
@@ -22,6 +23,18 @@ type Message struct {
 	Timestamp time.Time
 	Headers   []Header
 	Retry     *RetryMeta // nil on the main topic, except in a replay or after a failure of its own has parked it
+
+	origin *Origin // nil if the other fields tell it
+}
+
+// Header returns the value of the last header with that key, or nil if there is none.
+func (m *Message) Header(key string) []byte {
+	for _, h := range slices.Backward(m.Headers) {
+		if h.Key == key {
+			return h.Value
+		}
+	}
+	return nil
 }
 
 // An arena makes messages a chunk at a time, as handlers may keep them and so none can be reused.
@@ -84,6 +97,21 @@ func (a *arena) fill(msg *Message, d *engine.Delivery, chunk int) {
 	if d.Meta != nil {
 		msg.Retry = &carve(&a.retries, 1, 64)[0]
 		*msg.Retry = RetryMeta(d.Meta.Retry)
+		if Origin(d.Meta.Origin) != msg.Origin() {
+			msg.origin = new(Origin(d.Meta.Origin))
+		}
+	}
+	if stored := d.Stored(); len(stored.Headers) > 0 && header.Sealed(stored) {
+		msg.unseal(d)
+	}
+}
+
+// unseal gives m the origin that its seal vouches for. It removes the seal, as a handler that
+// published m again would otherwise pass that origin on.
+func (m *Message) unseal(d *engine.Delivery) {
+	m.Headers = slices.DeleteFunc(m.Headers, func(h Header) bool { return h.Key == header.Seal })
+	if d.Meta == nil {
+		m.origin = new(Origin(header.First(d.Stored(), "").Origin))
 	}
 }
 

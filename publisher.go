@@ -21,8 +21,21 @@ import (
 	"github.com/shunt/shunt/internal/telemetry"
 )
 
-// ErrClosed is returned by a Publisher after Close.
-var ErrClosed = errors.New("shunt: closed")
+var (
+	// ErrClosed is returned by a Publisher after Close.
+	ErrClosed = errors.New("shunt: closed")
+	// ErrTooLarge is the error for a message that its topic refuses for its size, even alone and compressed.
+	ErrTooLarge = produce.ErrTooLarge
+)
+
+// A PublishError holds the messages of a Publish that failed, by their index in it. All the others are stored.
+type PublishError map[int]error
+
+// Error reports how many messages failed, and the first one's error.
+func (e PublishError) Error() string { return produce.Failures(e).Error() }
+
+// Unwrap lets errors.Is and errors.As see each of the errors.
+func (e PublishError) Unwrap() []error { return produce.Failures(e).Unwrap() }
 
 // A Publisher writes records over connections of its own, and waits for all in-sync replicas.
 // It is safe for concurrent use, and calls that overlap share requests.
@@ -103,7 +116,8 @@ func partitioner(cfg *sarama.Config) sarama.PartitionerConstructor {
 // requires consistency. Publish neither changes nor keeps the messages.
 //
 // It returns nil when all are stored. It retries passing faults, such as a change of leader, for 30
-// seconds, and returns at once if ctx ends. After an error, any of the messages may still be stored.
+// seconds, and returns at once if ctx ends. If it has heard back on every message, its error wraps a
+// PublishError. A message that failed may be stored all the same, and after any other error any may be.
 func (p *Publisher) Publish(ctx context.Context, msgs ...*Message) error {
 	if !p.enter() {
 		return ErrClosed
@@ -171,7 +185,11 @@ func (p *Publisher) publish(ctx context.Context, msgs []*Message) error {
 			calls[i].Span = p.tracer.Send(ctx, &calls[i].Message)
 		}
 	}
-	return p.producer.Wait(ctx, calls)
+	err := p.producer.Wait(ctx, calls)
+	if failed, ok := errors.AsType[produce.Failures](err); ok {
+		return PublishError(failed)
+	}
+	return err
 }
 
 // outgoing copies m, as the producer may still need it when a canceled Publish has returned.

@@ -110,7 +110,7 @@ func (r *replaying) run(ctx context.Context, s *session) error {
 
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	out, err := newRepublisher(s, sources, r.to, abort)
+	out, err := newRepublisher(s, sources, target, abort)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/shunt/shunt"
 	"github.com/shunt/shunt/internal/header"
-	"github.com/shunt/shunt/internal/produce"
 	"github.com/shunt/shunt/internal/replay"
 )
 
@@ -22,14 +21,15 @@ const lastPublish = 5 * time.Second
 // A republisher stands in the place of the application's handler.
 type republisher struct {
 	*shunt.Publisher
-	group, to string
-	abort     context.CancelCauseFunc // ends the replay
+	group string
+	to    target
+	abort context.CancelCauseFunc // ends the replay
 }
 
-func newRepublisher(s *session, sources replay.Sources, to string, abort context.CancelCauseFunc) (*republisher, error) {
+func newRepublisher(s *session, sources replay.Sources, to target, abort context.CancelCauseFunc) (*republisher, error) {
 	config := *s.config
 	config.Producer.Partitioner = sarama.NewMurmur2Partitioner // as the router places hops
-	if to == sources.Topic {
+	if to.name == sources.Topic {
 		config.Producer.Partitioner = func(topic string) sarama.Partitioner { return homing{sarama.NewMurmur2Partitioner(topic)} }
 	}
 	publisher, err := shunt.NewPublisher(s.brokers, shunt.WithPublisherSaramaConfig(&config))
@@ -60,31 +60,34 @@ func (r *republisher) handle(ctx context.Context, msgs []*shunt.Message) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastPublish, cancel) })()
 
 	err := r.Publish(lingering, msgs...)
-	failures, ok := errors.AsType[*produce.Failures](err)
+	failed, ok := errors.AsType[shunt.PublishError](err)
 	if !ok {
 		if err != nil {
 			r.abort(err)
 		}
 		return err
 	}
-	failed := shunt.BatchError{}
-	for i, err := range failures.Each {
-		if failed[i] = err; err != nil && !errors.Is(err, produce.ErrTooLarge) {
-			r.abort(fmt.Errorf("publish to %s: %w", r.to, err))
+	for _, err := range failed {
+		if !errors.Is(err, shunt.ErrTooLarge) {
+			r.abort(fmt.Errorf("publish to %s: %w", r.to.name, err))
 		}
 	}
-	return failed
+	return shunt.BatchError(failed)
 }
 
 // readdress turns msg into a hop that is due now and has used no attempt. It returns scratch for reuse.
 func (r *republisher) readdress(msg *shunt.Message, now time.Time, scratch []sarama.RecordHeader) []sarama.RecordHeader {
-	meta := header.Meta{Retry: header.Retry(*msg.Retry), Group: r.group}
+	meta := header.Meta{Retry: header.Retry(*msg.Retry), Origin: header.Origin(msg.Origin()), Group: r.group}
 	meta.Attempts, meta.StepAttempt, meta.NotBefore = 0, 0, now
-	msg.Topic, msg.Partition, msg.Timestamp = r.to, meta.OriginalPartition, now
+	msg.Topic, msg.Partition, msg.Timestamp = r.to.name, meta.OriginalPartition, now
 	msg.Headers = slices.DeleteFunc(msg.Headers, func(h shunt.Header) bool { return !header.IsUser([]byte(h.Key)) })
 	scratch = meta.Append(scratch)
 	for _, h := range scratch {
 		msg.Headers = append(msg.Headers, shunt.Header{Key: string(h.Key), Value: h.Value})
+	}
+	if r.to.name == meta.OriginalTopic || r.to.role.kind != retryTopic {
+		rec := &sarama.ConsumerMessage{Topic: msg.Topic, Key: msg.Key, Value: msg.Value, Timestamp: now}
+		msg.Headers = append(msg.Headers, shunt.Header{Key: header.Seal, Value: header.SealFor(rec, meta.Origin, r.to.keepsTimestamps)})
 	}
 	return scratch
 }

@@ -24,6 +24,7 @@ const (
 	mainTopic
 	retryTopic
 	dlqTopic
+	parkingTopic
 )
 
 // roleOf returns the role that most of the latest records of topic speak for. A few may be a

@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"github.com/shunt/shunt/internal/cluster"
 )
 
 // A target is the topic that a replay publishes to.
 type target struct {
-	name string
-	role role
+	name            string
+	role            role
+	keepsTimestamps bool // it is known not to put the broker's time in their place
 }
 
 func (s *session) target(ctx context.Context, name string) (target, error) {
@@ -17,7 +20,26 @@ func (s *session) target(ctx context.Context, name string) (target, error) {
 		return target{}, fmt.Errorf("--to %s is named as Kafka's internal topics are", name)
 	}
 	role, err := s.roleOf(ctx, name)
-	return target{name, role}, err
+	if err != nil {
+		return target{}, err
+	}
+	var settings map[string]string
+	err = s.client.Retry(ctx, func() (err error) {
+		settings, err = s.client.Settings(name)
+		return err
+	})
+	switch policy := settings["cleanup.policy"]; {
+	case err != nil && !cluster.Denied(err):
+		return target{}, err
+	case strings.Contains(policy, "compact") && role.kind != parkingTopic:
+		return target{}, fmt.Errorf("--to %s is compacted (cleanup.policy=%s), so an old record would overwrite its key's newer value for every reader; "+
+			"name a retry topic, or use Router.Replay, which publishes nothing", name, policy)
+	case role.kind == parkingTopic:
+		return target{}, fmt.Errorf("--to %s is a compacted parking topic, which only routers write; name the original topic, or use Router.Replay", name)
+	case policy == "":
+		s.note("Cannot tell whether %s is compacted, as this user may not read its settings.", name)
+	}
+	return target{name, role, settings["message.timestamp.type"] == "CreateTime"}, nil
 }
 
 // check returns an error if messages of the given origin have no business on t, and otherwise

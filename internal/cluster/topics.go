@@ -122,6 +122,12 @@ func (c *Client) metadataAt(broker *sarama.Broker, topics []string, create bool)
 	return found, nil
 }
 
+// Settings returns those of a topic, or none if it may not read them.
+func (c *Client) Settings(topic string) (map[string]string, error) {
+	configs, err := c.configs([]string{topic})
+	return configs[topic], err
+}
+
 // configs returns the settings of those of the topics whose settings it may read.
 func (c *Client) configs(topics []string) (map[string]map[string]string, error) {
 	admin, err := c.Admin()

@@ -1,11 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"hash/maphash"
 	"time"
-
-	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/crash"
 	"github.com/shunt/shunt/internal/park"
@@ -25,10 +22,9 @@ const (
 // An entry is a record in the window, or a parked message that is to run.
 type entry struct {
 	Delivery
-	stored   *sarama.ConsumerMessage // Record as it is in the log, if interceptors have seen it
-	trail    *trail                  // nil until there is something to remember
-	key      *keyQueue               // under ByKey, while it holds or awaits its key
-	recalled *recalled               // what e is part of, if it is a parked message
+	trail    *trail    // nil until there is something to remember
+	key      *keyQueue // under ByKey, while it holds or awaits its key
+	recalled *recalled // what e is part of, if it is a parked message
 
 	offset   int64
 	size     int64
@@ -41,9 +37,6 @@ type entry struct {
 	detached bool // Record is
 	drop     bool // it is to settle as a drop, once the lot has caught up
 }
-
-// original returns the record as it is in the log.
-func (e *entry) original() *sarama.ConsumerMessage { return cmp.Or(e.stored, e.Record) }
 
 var keySeed = maphash.MakeSeed()
 

@@ -44,7 +44,7 @@ type forward struct {
 
 // newForward returns a forward in the trace of ctx.
 func (p *Partition) newForward(ctx context.Context, e *entry, next chain.Next) *forward {
-	rec := e.original()
+	rec := e.Stored()
 	f := &forward{p: p, entry: e, offset: e.offset, parked: e.recalled != nil, trail: e.trail, next: next, ctx: ctx}
 	if e.Meta != nil {
 		f.meta = *e.Meta

@@ -52,7 +52,7 @@ func (p *Partition) fitLocked() {
 
 // divertLocked parks an entry whose turn has come, and reports true, if its key has parked messages.
 func (p *Partition) divertLocked(e *entry) bool {
-	if !p.lot.Holds(e.original(), e.Record.Key) {
+	if !p.lot.Holds(e.Stored(), e.Record.Key) {
 		return false
 	}
 	p.parkLocked(e, nil)
@@ -61,7 +61,7 @@ func (p *Partition) divertLocked(e *entry) bool {
 
 // parkLocked gives the lot an entry of the window, which keeps its place there until the lot has stored it.
 func (p *Partition) parkLocked(e *entry, state *park.State) {
-	if !p.lot.Add(e.original(), e.Record.Key, state, awaiting{p, e}) {
+	if !p.lot.Add(e.Stored(), e.Record.Key, state, awaiting{p, e}) {
 		p.settleLocked(e, Parked)
 		return
 	}

@@ -13,6 +13,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -40,8 +41,12 @@ const (
 // A Delivery is one receipt of a record.
 type Delivery struct {
 	Record *sarama.ConsumerMessage
-	Meta   *header.Meta // its history; nil on a main topic
+	Meta   *header.Meta            // its history; nil on a main topic
+	stored *sarama.ConsumerMessage // Record as it is in the log, if interceptors have seen it
 }
+
+// Stored returns the record as it is in the log.
+func (d *Delivery) Stored() *sarama.ConsumerMessage { return cmp.Or(d.stored, d.Record) }
 
 // A Handler makes one attempt at some deliveries, and keeps neither them nor the slice.
 // An Errors fails each by itself; any other error fails all.

@@ -131,7 +131,7 @@ func (w *worker) readHistories() {
 		w.histories = slices.Grow(w.histories[:0], len(w.batch))[:len(w.batch)]
 	}
 	for i, e := range w.batch {
-		if e.Meta == nil && p.src.Policy.History(e.original(), &w.histories[i]) {
+		if e.Meta == nil && p.src.Policy.History(e.Stored(), &w.histories[i]) {
 			e.Meta = &w.histories[i]
 		}
 	}

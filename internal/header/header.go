@@ -3,6 +3,7 @@ package header
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -18,6 +19,7 @@ const (
 	originalPartition = "original-partition"
 	originalOffset    = "original-offset"
 	originalTimestamp = "original-timestamp"
+	origin            = "origin"
 	attempts          = "attempts"
 	step              = "step"
 	stepAttempt       = "step-attempt"
@@ -47,17 +49,28 @@ type Retry struct {
 // Meta is everything that the headers say of a record.
 type Meta struct {
 	Retry
+	// Origin is the Original of Retry, unless that is unknown or the record has moved to another main topic since.
+	Origin   Origin
 	Group    string
 	FailedAt time.Time // set on a dead letter only
 }
 
 // First returns the history of a record on a main topic that has had one attempt by group.
 func First(rec *sarama.ConsumerMessage, group string) Meta {
-	return Meta{
-		Group:         group,
+	m := Meta{
+		Group: group, Origin: PlaceOf(rec),
 		OriginalTopic: rec.Topic, OriginalPartition: rec.Partition, OriginalOffset: rec.Offset, OriginalTimestamp: rec.Timestamp,
 		Attempts: 1, Step: -1,
 	}
+	if !Sealed(rec) {
+		return m
+	}
+	earlier := Read(rec, rec.Topic, group)
+	if m.Origin = earlier.Origin; earlier.OriginalTopic == rec.Topic {
+		m.OriginalPartition, m.OriginalOffset = earlier.OriginalPartition, earlier.OriginalOffset
+		m.OriginalTimestamp = cmp.Or(earlier.OriginalTimestamp, rec.Timestamp)
+	}
+	return m
 }
 
 // ours splits the prefix from key, and reports whether it had one.

@@ -16,7 +16,7 @@ import (
 var (
 	noon = time.Date(2027, 1, 2, 12, 0, 0, 500, time.UTC)
 	hop  = header.Meta{
-		Group:         "billing",
+		Group: "billing", Origin: header.Origin{Topic: "orders", Partition: 3, Offset: 1 << 40},
 		OriginalTopic: "orders", OriginalPartition: 3, OriginalOffset: 1 << 40, OriginalTimestamp: noon,
 		Attempts: 4, Step: 1, StepAttempt: 2, NotBefore: noon.Add(time.Minute), LastError: "card declined",
 	}
@@ -68,8 +68,25 @@ func TestStoredFormOfADeadLetter(t *testing.T) {
 	dead.NotBefore, dead.FailedAt = time.Time{}, noon
 	stored := slices.Concat(storedHop[:9], []string{"x-shunt-error=card declined", "x-shunt-failed-at=2027-01-02T12:00:00.0000005Z"})
 	require.Equal(t, stored, write(dead))
-	require.Len(t, stored, header.Count)
 	require.Equal(t, dead, read(stored...))
+}
+
+func TestStoredFormOfAnOriginOfItsOwn(t *testing.T) {
+	t.Parallel()
+	moved := hop
+	moved.Origin = header.Origin{Topic: "orders.retry", Partition: 1, Offset: 7}
+	stored := slices.Insert(slices.Clone(storedHop), 4, "x-shunt-origin=orders.retry/1/7")
+	require.Equal(t, stored, write(moved))
+	require.Equal(t, moved, read(stored...))
+}
+
+func TestStoredFormOfASeal(t *testing.T) {
+	t.Parallel()
+	for _, seal := range []string{"3099248715", "1785815374"} { // with the timestamp, and without
+		headers := parse(append(slices.Clone(storedHop), "x-shunt-seal="+seal)...)
+		rec := &sarama.ConsumerMessage{Topic: "orders", Key: []byte("k"), Value: []byte("v"), Timestamp: noon, Headers: headers}
+		require.Equal(t, hop.Origin, header.First(rec, "billing").Origin)
+	}
 }
 
 func TestACorruptHeaderLeavesItsDefault(t *testing.T) {
@@ -78,6 +95,7 @@ func TestACorruptHeaderLeavesItsDefault(t *testing.T) {
 		"x-shunt-original-topic=", "x-shunt-original-topic=\xff", "x-shunt-original-partition=2147483648",
 		"x-shunt-original-offset=-7", "x-shunt-attempts=9223372036854775807", "x-shunt-attempts=three",
 		"x-shunt-step=1.5", "x-shunt-step-attempt=0", "x-shunt-not-before=tomorrow", "x-shunt-unknown=1", "attempts=9",
+		"x-shunt-origin=orders/3",
 	} {
 		require.Equal(t, header.Meta{OriginalTopic: "fallback", OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}, read(line), line)
 	}

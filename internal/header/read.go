@@ -10,7 +10,8 @@ import (
 )
 
 // Read returns the history that the headers of rec tell. Of repeated headers the last valid one counts.
-// Without one, it is a record of topic and groupID that has had one attempt, at partition and offset -1.
+// Without one, it is a record of topic and groupID that has had one attempt, at partition and offset -1,
+// and is its own Origin.
 func Read(rec *sarama.ConsumerMessage, topic, groupID string) Meta {
 	m := Meta{Group: groupID, OriginalTopic: topic, OriginalPartition: -1, OriginalOffset: -1, Attempts: 1, Step: -1}
 	for _, h := range rec.Headers {
@@ -27,6 +28,10 @@ func Read(rec *sarama.ConsumerMessage, topic, groupID string) Meta {
 			readNumber(&m.OriginalOffset, h.Value, 0, math.MaxInt64)
 		case originalTimestamp:
 			readTime(&m.OriginalTimestamp, h.Value)
+		case origin:
+			if named, ok := ParseOrigin(string(h.Value)); ok {
+				m.Origin = named
+			}
 		case attempts:
 			readNumber(&m.Attempts, h.Value, 0, math.MaxInt/2) // leaves room to count on
 		case step:
@@ -44,6 +49,13 @@ func Read(rec *sarama.ConsumerMessage, topic, groupID string) Meta {
 		case group:
 			readName(&m.Group, h.Value)
 		}
+	}
+	switch {
+	case m.Origin.Topic != "":
+	case m.OriginalTopic != "" && m.OriginalPartition >= 0 && m.OriginalOffset >= 0:
+		m.Origin = m.Original()
+	default:
+		m.Origin = PlaceOf(rec)
 	}
 	return m
 }

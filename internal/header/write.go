@@ -8,9 +8,6 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// Count is the most headers that Append adds.
-const Count = 11
-
 // IsUser reports whether a header with this key is the application's and not shunt's.
 func IsUser(key []byte) bool {
 	_, ok := ours(key)
@@ -35,8 +32,15 @@ func (m *Meta) Size() int {
 
 func (m *Meta) valuesSize() int {
 	const numbersAndTimes = 128
-	return numbersAndTimes + len(m.OriginalTopic) + len(m.Group) + len(m.LastError)
+	size := numbersAndTimes + len(m.OriginalTopic) + len(m.Group) + len(m.LastError)
+	if m.namesOrigin() {
+		size += 48 + len(m.Origin.Topic)
+	}
+	return size
 }
+
+// namesOrigin reports whether the origin needs a header of its own.
+func (m *Meta) namesOrigin() bool { return m.Origin.Topic != "" && m.Origin != m.Original() }
 
 // Append adds the headers that express m: those of a dead letter if FailedAt is set,
 // and otherwise those of a hop.
@@ -62,6 +66,9 @@ func (w *Writer) Write(m *Meta) {
 	w.number(keys.originalPartition, int64(m.OriginalPartition))
 	w.number(keys.originalOffset, m.OriginalOffset)
 	w.time(keys.originalTimestamp, m.OriginalTimestamp)
+	if m.namesOrigin() {
+		w.add(keys.origin, append(w.free, m.Origin.String()...))
+	}
 	w.add(keys.group, append(w.free, m.Group...))
 	w.number(keys.attempts, int64(m.Attempts))
 	if m.StepAttempt > 0 {
@@ -79,10 +86,10 @@ func (w *Writer) Write(m *Meta) {
 
 // keys holds each header's key once, for all records to share.
 var keys = struct {
-	originalTopic, originalPartition, originalOffset, originalTimestamp, group []byte
-	attempts, step, stepAttempt, notBefore, lastError, finalError, failedAt    []byte
+	originalTopic, originalPartition, originalOffset, originalTimestamp, origin, group []byte
+	attempts, step, stepAttempt, notBefore, lastError, finalError, failedAt            []byte
 }{
-	key(originalTopic), key(originalPartition), key(originalOffset), key(originalTimestamp), key(group),
+	key(originalTopic), key(originalPartition), key(originalOffset), key(originalTimestamp), key(origin), key(group),
 	key(attempts), key(step), key(stepAttempt), key(notBefore), key(lastError), key(finalError), key(failedAt),
 }
 

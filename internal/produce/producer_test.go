@@ -144,7 +144,7 @@ func TestARecordTooLargeTakesNoNeighborWithIt(t *testing.T) {
 
 	err := r.send(t.Context(), 0, append(small[:1500:1500], append([]string{string(noise), compressible}, small[1500:]...)...)...)
 	require.ErrorIs(t, err, produce.ErrTooLarge)
-	require.ErrorContains(t, err, "1 of 3002 messages failed; the first: message 1500")
+	require.Regexp(t, "^message 1500, ", err)
 	require.Equal(t, append(small[:1500:1500], append([]string{compressible}, small[1500:]...)...), r.stored(0))
 }
 
@@ -182,7 +182,7 @@ func TestAnInvalidRecordTakesNoNeighborWithIt(t *testing.T) {
 
 	err := r.send(t.Context(), 0, "a", "invalid", "b")
 	require.ErrorIs(t, err, sarama.ErrInvalidRecord)
-	require.ErrorContains(t, err, "1 of 3 messages failed")
+	require.Regexp(t, "^message 1, ", err)
 	require.Equal(t, []string{"a", "b"}, r.stored(0))
 	require.Empty(t, stubborn.done, "an owner that wants retries gets them")
 	cancel()

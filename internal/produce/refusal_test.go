@@ -155,10 +155,10 @@ func TestARefusedCodecFailsNoOtherPartitionsRecord(t *testing.T) {
 		value := []string{noise(6000), compressible}[i%2]
 		calls[i].Message = sarama.ProducerMessage{Topic: "wide", Partition: int32(i % partitions), Value: sarama.StringEncoder(value)}
 	}
-	var failures *produce.Failures
+	var failures produce.Failures
 	require.ErrorAs(t, r.Wait(t.Context(), calls), &failures)
-	for i, err := range failures.Each {
-		require.ErrorIs(t, err, []error{nil, produce.ErrTooLarge}[i%2])
+	for i := range calls {
+		require.ErrorIs(t, failures[i], []error{nil, produce.ErrTooLarge}[i%2])
 	}
 }
 

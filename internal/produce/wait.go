@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -68,31 +69,37 @@ func (c *Call) Done(err error) {
 	}
 }
 
-// A Failures is the error of a Wait whose calls have all ended.
-type Failures struct {
-	Each  []error // by call; nil for those that are stored
-	first error
+// Failures is the error of a Wait whose calls have all ended. It holds those that failed, by index.
+type Failures map[int]error
+
+func (f Failures) Error() string {
+	if len(f) == 0 {
+		return "no message failed"
+	}
+	first := slices.Min(slices.Collect(maps.Keys(f)))
+	if len(f) == 1 {
+		return fmt.Sprintf("message %d, to %v", first, f[first])
+	}
+	return fmt.Sprintf("%d messages failed; the first: message %d, to %v", len(f), first, f[first])
 }
 
-func (f *Failures) Error() string { return f.first.Error() }
-
-// Unwrap returns the first failure.
-func (f *Failures) Unwrap() error { return f.first }
+// Unwrap returns the errors in the order of their calls.
+func (f Failures) Unwrap() (errs []error) {
+	for _, i := range slices.Sorted(maps.Keys(f)) {
+		errs = append(errs, f[i])
+	}
+	return errs
+}
 
 func failures(calls []Call) error {
-	at := slices.IndexFunc(calls, func(c Call) bool { return c.err != nil })
-	if at < 0 {
+	if !slices.ContainsFunc(calls, func(c Call) bool { return c.err != nil }) {
 		return nil
 	}
-	f, failed := &Failures{Each: make([]error, len(calls))}, 0
+	failed := Failures{}
 	for i := range calls {
 		if err := calls[i].err; err != nil {
-			f.Each[i] = fmt.Errorf("topic %q: %w", calls[i].Message.Topic, err)
-			failed++
+			failed[i] = fmt.Errorf("topic %q: %w", calls[i].Message.Topic, err)
 		}
 	}
-	if f.first = f.Each[at]; len(calls) > 1 {
-		f.first = fmt.Errorf("%d of %d messages failed; the first: message %d, to %w", failed, len(calls), at, f.first)
-	}
-	return f
+	return failed
 }

@@ -63,5 +63,9 @@ func TestOnlyARecordThatFitsNoRequestIsTooLarge(t *testing.T) {
 
 	err = p.Publish(brokertest.Context(t), msgs...)
 	require.ErrorIs(t, err, produce.ErrTooLarge)
-	require.ErrorContains(t, err, " 1 of 17 messages failed; the first: message 0")
+	var failed shunt.PublishError
+	require.ErrorAs(t, err, &failed)
+	require.Len(t, failed, 1)
+	require.ErrorIs(t, failed[0], shunt.ErrTooLarge)
+	require.ErrorIs(t, err, shunt.ErrTooLarge)
 }
