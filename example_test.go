@@ -188,11 +188,11 @@ func ExampleRouter_Replay() {
 		fmt.Printf("%+v %v\n", result, err)
 	}
 	// Output:
-	// {Matched:2 Succeeded:0 Failed:0 Gone:0} <nil>
+	// {Matched:2 Succeeded:0 Failed:0 Gone:0 Others:0} <nil>
 	// charged order-2
-	// {Matched:1 Succeeded:1 Failed:0 Gone:0} <nil>
+	// {Matched:1 Succeeded:1 Failed:0 Gone:0 Others:0} <nil>
 	// charged order-1
-	// {Matched:1 Succeeded:1 Failed:0 Gone:0} <nil>
+	// {Matched:1 Succeeded:1 Failed:0 Gone:0 Others:0} <nil>
 }
 
 func ExampleRouter_Pause() {

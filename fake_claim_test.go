@@ -25,9 +25,10 @@ type fakeClaim struct {
 	engine   *engine.Partition
 	ledger   *ledger.Ledger
 	session  context.Context
+	owned    context.Context // ends with the session, or when the partition is revoked
+	revoke   context.CancelFunc
 	records  chan *sarama.ConsumerMessage
 	wake     chan struct{}
-	revoked  chan struct{}
 	released chan struct{}
 
 	committing sync.Mutex
@@ -40,9 +41,10 @@ type fakeClaim struct {
 func newFakeClaim(k *fakeKafka, log fakeLog) *fakeClaim {
 	c := &fakeClaim{
 		place: log.place, k: k, session: k.session, fetching: true, records: make(chan *sarama.ConsumerMessage, 16),
-		wake: make(chan struct{}, 1), revoked: make(chan struct{}), released: make(chan struct{}),
+		wake: make(chan struct{}, 1), released: make(chan struct{}),
 	}
 	c.next, _ = slices.BinarySearchFunc(log.messages, log.mark.Offset, func(m *Message, offset int64) int { return int(m.Offset - offset) })
+	c.owned, c.revoke = context.WithCancel(c.session)
 	route, from := k.x.routes[c.topic], log.mark
 	c.engine = route.Open(c.session, engine.Source{
 		Topic: c.topic, Partition: c.partition, Policy: policy.For(route, c.topic), Fetch: c.setFetching,
@@ -137,9 +139,7 @@ func (c *fakeClaim) feed() {
 		select {
 		case to <- rec:
 		case <-wake:
-		case <-c.revoked:
-			return
-		case <-c.session.Done():
+		case <-c.owned.Done():
 			return
 		}
 	}

@@ -18,7 +18,7 @@ func (k *fakeKafka) Replay(ctx context.Context, topic string, opts ReplayOptions
 	return k.replayOn(ctx, topic, opts, func(context.Context, *sarama.Config) (replay.Cluster, error) { return fakeCluster{k}, nil })
 }
 
-// A fakeCluster answers a replay's requests.
+// A fakeCluster answers the requests of a replay, an asker and the listener.
 type fakeCluster struct{ k *fakeKafka }
 
 func (c fakeCluster) Describe(topics ...string) (all []cluster.Partition, _ error) {
@@ -61,12 +61,7 @@ func (c fakeCluster) Scan(_ context.Context, p cluster.Partition, want offsets.S
 	return nil
 }
 
-func (c fakeCluster) Commits(group string, partitions []cluster.Partition, _ *slog.Logger) (map[cluster.Partition]offsets.Commit, error) {
-	if group != fakeGroup {
-		c.k.mu.Lock()
-		defer c.k.mu.Unlock()
-		return maps.Clone(c.k.progress), nil
-	}
+func (c fakeCluster) Commits(_ string, partitions []cluster.Partition, _ *slog.Logger) (map[cluster.Partition]offsets.Commit, error) {
 	commits := map[cluster.Partition]offsets.Commit{}
 	for _, p := range partitions {
 		commits[p] = c.k.committed(p.Topic, p.ID).mark
@@ -74,9 +69,32 @@ func (c fakeCluster) Commits(group string, partitions []cluster.Partition, _ *sl
 	return commits, nil
 }
 
-func (c fakeCluster) Commit(_ string, _ cluster.Identity, commits map[cluster.Partition]offsets.Commit) error {
+func (c fakeCluster) Load(group string, _ []cluster.Partition) (map[cluster.Partition]cluster.Stored, error) {
+	c.k.Loads.Add(1)
 	c.k.mu.Lock()
 	defer c.k.mu.Unlock()
-	maps.Copy(c.k.progress, commits)
+	if group != fakeGroup {
+		return maps.Clone(c.k.outside[group]), nil
+	}
+	commits := map[cluster.Partition]cluster.Stored{}
+	for at, log := range c.k.logs {
+		commits[cluster.Partition{Topic: at.topic, ID: at.partition}] = cluster.Stored{Offset: log.mark.Offset, Metadata: log.metadata}
+	}
+	return commits, nil
+}
+
+func (c fakeCluster) Store(group string, commits map[cluster.Partition]cluster.Stored) error {
+	c.k.mu.Lock()
+	defer c.k.mu.Unlock()
+	if c.k.commitsFail.Load() {
+		return errDown
+	}
+	if c.k.outside[group] == nil {
+		c.k.outside[group] = map[cluster.Partition]cluster.Stored{}
+	}
+	maps.Copy(c.k.outside[group], commits)
 	return nil
 }
+
+func (fakeCluster) MayStore(string, ...string) error { return nil }
+func (fakeCluster) MetadataLimit() int               { return offsets.MaxMetadata }

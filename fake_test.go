@@ -43,6 +43,8 @@ type fakeKafka struct {
 	CommitTime time.Duration
 	// ReadBack counts the records that have been read from parking topics.
 	ReadBack atomic.Int64
+	// Loads counts the reads of a group's commits by a replay, an asker or the listener.
+	Loads atomic.Int64
 
 	t           *testing.T
 	x           *run
@@ -53,9 +55,9 @@ type fakeKafka struct {
 	commitsFail atomic.Bool
 	commits     atomic.Int64
 
-	mu       sync.Mutex
-	logs     map[place]*fakeLog
-	progress map[cluster.Partition]offsets.Commit // of replays
+	mu      sync.Mutex
+	logs    map[place]*fakeLog
+	outside map[string]map[cluster.Partition]cluster.Stored // the commits of groups without members
 }
 
 type place struct {
@@ -76,7 +78,7 @@ type fakeLog struct {
 
 // newKafka returns a cluster whose router has not started. The test's end shuts it down.
 func newKafka(t *testing.T, opts ...RouterOption) *fakeKafka {
-	k := &fakeKafka{t: t, Log: new(logBook), sizes: map[string]int32{}, logs: map[place]*fakeLog{}, progress: map[cluster.Partition]offsets.Commit{}}
+	k := &fakeKafka{t: t, Log: new(logBook), sizes: map[string]int32{}, logs: map[place]*fakeLog{}, outside: map[string]map[cluster.Partition]cluster.Stored{}}
 	k.out = &fakeProducer{k: k, queues: map[string][]fakeRequest{}, closed: make(chan struct{})}
 	var err error
 	k.Router, err = New([]string{"fake.invalid:9092"}, fakeGroup, append([]RouterOption{WithLogger(slog.New(slog.NewJSONHandler(k.Log, nil)))}, opts...)...)
@@ -195,7 +197,7 @@ func (k *fakeKafka) Damage(topic string, partition int32, change func(string) st
 // Revoke takes one partition away, as a cooperative rebalance does, and waits for its release.
 func (k *fakeKafka) Revoke(topic string, partition int32) {
 	c := k.claimOn(topic, partition)
-	close(c.revoked)
+	c.revoke()
 	<-c.released
 }
 
@@ -273,12 +275,20 @@ func (k *fakeKafka) Unfetched(topic string, partition int32) int {
 	return len(log.records) - log.claim.next
 }
 
-// PartitionStatus returns what Status would list for a partition.
+// PartitionStatus returns what Status would list for a partition, but for the names of places.
 func (k *fakeKafka) PartitionStatus(topic string, partition int32) PartitionStatus {
 	drops := k.committed(topic, partition).mark.Set.Count()
 	s := k.x.partitionStatus(cluster.Partition{Topic: topic}, group.Status{Status: k.claimOn(topic, partition).engine.Status(), Drops: drops})
-	s.Topic = ""
+	s.Topic, s.HeldOrigin = "", nil
 	return s
+}
+
+// HeldOrigin returns what PartitionStatus leaves out, or "".
+func (k *fakeKafka) HeldOrigin(topic string, partition int32) string {
+	if at := k.claimOn(topic, partition).engine.Status().HeldOrigin; at != nil {
+		return at.String()
+	}
+	return ""
 }
 
 // Append stores msgs, and returns at once with the offset of the first. An Offset past the end of its log leaves a gap.

@@ -16,6 +16,7 @@ import (
 type ReplayOptions struct {
 	Filter    func(*Message) bool // reports whether to replay a message, and sees its Retry; nil: all
 	DryRun    bool                // count only: no handler is called and nothing is written
+	Discard   bool                // mark the messages as dealt with, and call no handler; they count in Matched only
 	PerSecond float64             // the most messages a second; 0: no limit
 	Progress  func(ReplayResult)  // called about ten times a second, and at the end
 }
@@ -26,6 +27,7 @@ type ReplayResult struct {
 	Succeeded int
 	Failed    int // failed again, and stay available
 	Gone      int // awaited replay, and are no longer in Kafka
+	Others    int // passed over, as they are another group's, another topic's or not shunt's; no later run counts them again
 }
 
 // Replay gives the handler of a registered topic one attempt at each of this group's dead letters
@@ -38,10 +40,10 @@ type ReplayResult struct {
 //
 // A message that crashed the process can kill the one that replays it.
 //
-// Progress is kept in the consumer group "<group>.shunt-replay.<topic>". An interrupted run resumes,
-// a message that succeeded is not repeated, and one that failed again or was filtered out stays
-// available. When that record is full or has expired it forgets successes, never failures.
-// Two replays of one topic at the same time each handle the same messages.
+// Progress is kept in consumer groups whose names begin with "<group>.shunt-replay.", and running
+// routers keep it from expiring. An interrupted run resumes, and a message that failed again or was
+// filtered out stays available. One that succeeded is not repeated, unless a run crashed or two ran at once.
+// If progress cannot be stored, Replay stops with an error.
 func (r *Router) Replay(ctx context.Context, topic string, opts ReplayOptions) (ReplayResult, error) {
 	return r.replayOn(ctx, topic, opts, func(ctx context.Context, cfg *sarama.Config) (replay.Cluster, error) {
 		return cluster.Open(ctx, r.brokers, cfg)
@@ -62,7 +64,7 @@ func (r *Router) replayOn(ctx context.Context, topic string, opts ReplayOptions,
 
 	run := replay.Options{
 		Dial: dial, Config: r.config, Route: route, Workers: min(r.workers, t.workers),
-		DryRun: opts.DryRun, PerSecond: opts.PerSecond,
+		DryRun: opts.DryRun, Discard: opts.Discard, PerSecond: opts.PerSecond,
 	}
 	if opts.Filter != nil {
 		run.Filter = func(d *engine.Delivery) bool { return opts.Filter(newMessage(d)) }

@@ -66,6 +66,8 @@ type PartitionStatus struct {
 	ParkedKeys int    `json:"parked_keys"`
 	Held       Hold   `json:"held,omitempty"`
 	Error      string `json:"error,omitempty"` // behind the hold, if it has one
+	// HeldOrigin names the oldest message behind the hold, for Skip. It is nil without a hold, or if no message has been fetched.
+	HeldOrigin *Origin `json:"held_origin,omitempty"`
 }
 
 // A Hold is why a partition, or some of its messages, cannot move. It is empty if all can.
@@ -122,6 +124,7 @@ func (x *run) partitionStatus(at cluster.Partition, s group.Status) PartitionSta
 	return PartitionStatus{
 		Topic: at.Topic, Partition: at.ID, Lag: s.Lag, Running: s.Running, Waiting: s.Waiting,
 		OldestAge: age, Drops: s.Drops, Parked: s.Parked.Messages, ParkedKeys: int(s.Parked.Keys), Held: Hold(s.Held), Error: s.Error,
+		HeldOrigin: (*Origin)(s.HeldOrigin),
 	}
 }
 

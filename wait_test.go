@@ -140,11 +140,11 @@ func TestADueRetryWaitsOnlyBehindItsOwnKey(t *testing.T) {
 		synctest.Sleep(time.Second)
 
 		want := seconds(3600, 3600, 60, 3600, 0, 0)
-		waiting := 4
+		status := PartitionStatus{Lag: 1, Waiting: 4, OldestAge: time.Second, Held: HoldNotDue} // one is due, and waits for its key
 		if m.ordering == Unordered {
-			want[3], waiting = 0, 3
+			want[3], status = 0, PartitionStatus{Waiting: 3, Held: HoldNotDue}
 		}
-		require.Equal(t, PartitionStatus{Waiting: waiting, Held: HoldNotDue}, k.PartitionStatus("retry", 0))
+		require.Equal(t, status, k.PartitionStatus("retry", 0))
 		require.Zero(t, k.Marked("retry", 0))
 		k.Rebalance()
 		synctest.Sleep(2 * time.Hour)

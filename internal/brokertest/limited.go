@@ -36,9 +36,24 @@ func WithMaxMetadata(t testing.TB, limit int) *Broker {
 	return connectEmbedded(t, embed(t, limit))
 }
 
+// WithShortRetention is Limited for how long commits are kept: a minute, which is the least that Kafka allows.
+func WithShortRetention(t testing.TB) *Broker {
+	t.Helper()
+	settings := map[string]string{"offsets.retention.minutes": "1", "offsets.retention.check.interval.ms": "500"}
+	if addrsIn("SHUNT_BROKERS") != nil {
+		return kafkaWith(t, settings)
+	}
+	return Embedded(t, kfake.BrokerConfigs(settings))
+}
+
 func ownKafka(t testing.TB, setting string, limit int) *Broker {
 	t.Helper()
-	cluster, err := apache.Start(t.Context(), apache.Config{Settings: map[string]string{setting: strconv.Itoa(limit)}})
+	return kafkaWith(t, map[string]string{setting: strconv.Itoa(limit)})
+}
+
+func kafkaWith(t testing.TB, settings map[string]string) *Broker {
+	t.Helper()
+	cluster, err := apache.Start(t.Context(), apache.Config{Settings: settings})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Close()) })
 	return connect(t, cluster.Addrs(), kgo.SeedBrokers(cluster.Addrs()...))

@@ -12,9 +12,35 @@ import (
 	"github.com/shunt/shunt/internal/offsets"
 )
 
-// Commits returns the commits that group has for the given partitions, or for all if they are nil.
-// Metadata that is corrupt or another program's counts as none, with a warning if there is a log.
+// Stored is a commit as Kafka holds it.
+type Stored struct {
+	Offset   int64
+	Metadata string
+}
+
+// Commits is Load and then Decode.
 func (c *Client) Commits(group string, partitions []Partition, log *slog.Logger) (map[Partition]offsets.Commit, error) {
+	stored, err := c.Load(group, partitions)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(group, stored, log), nil
+}
+
+// Decode reads a group's commits. Metadata that is corrupt or another program's counts as none, with a warning if there is a log.
+func Decode(group string, stored map[Partition]Stored, log *slog.Logger) map[Partition]offsets.Commit {
+	commits := make(map[Partition]offsets.Commit, len(stored))
+	for p, s := range stored {
+		var err error
+		if commits[p], err = offsets.Decode(s.Offset, s.Metadata); err != nil && log != nil {
+			log.Warn("ignoring commit metadata", "group", group, "topic", p.Topic, "partition", p.ID, "error", err)
+		}
+	}
+	return commits
+}
+
+// Load returns the commits that group has for the given partitions, or for all if they are nil.
+func (c *Client) Load(group string, partitions []Partition) (map[Partition]Stored, error) {
 	var query map[string][]int32
 	if partitions != nil {
 		query = map[string][]int32{}
@@ -27,7 +53,7 @@ func (c *Client) Commits(group string, partitions []Partition, log *slog.Logger)
 		return nil, err
 	}
 	res, err := admin.ListConsumerGroupOffsets(group, query)
-	commits := map[Partition]offsets.Commit{}
+	commits := map[Partition]Stored{}
 	if errors.Is(err, sarama.ErrGroupIDNotFound) {
 		return commits, nil
 	}
@@ -45,27 +71,20 @@ func (c *Client) Commits(group string, partitions []Partition, log *slog.Logger)
 			if block.Err != sarama.ErrNoError {
 				return nil, fmt.Errorf("read the commit of group %q for %s: %w", group, p, block.Err)
 			}
-			if block.Offset < 0 {
-				continue
-			}
-			commits[p], err = offsets.Decode(block.Offset, block.Metadata)
-			if err != nil && log != nil {
-				log.Warn("ignoring commit metadata", "group", group, "topic", p.Topic, "partition", p.ID, "error", err)
+			if block.Offset >= 0 {
+				commits[p] = Stored{block.Offset, block.Metadata}
 			}
 		}
 	}
 	return commits, nil
 }
 
-// An Identity is who commits. Only a group without members takes the commits of an Outsider.
+// An Identity is who commits.
 type Identity struct {
 	ID         string
 	Generation int32
 	InstanceID string
 }
-
-// Outsider is not a member of the group.
-var Outsider = Identity{Generation: sarama.GroupGenerationUndefined}
 
 // maxRequestMetadata is the most metadata in one request. A broker stores a request as one batch of
 // records, which by default may take 1 MB.
@@ -74,16 +93,23 @@ const maxRequestMetadata = 256 << 10
 // Commit stores commits for group, in one request unless they have much metadata. Where the broker has
 // less room than a commit needs, it forgets finished work, and its list merges ranges and so loses no offset.
 func (c *Client) Commit(group string, by Identity, commits map[Partition]offsets.Commit) error {
+	return c.commitEach(group, by, slices.Collect(maps.Keys(commits)), func(p Partition) Stored {
+		return Stored{commits[p].Offset, commits[p].Metadata(c.MetadataLimit())}
+	})
+}
+
+// commitEach calls encode again for the partitions whose metadata was refused, once it has lowered the limit.
+func (c *Client) commitEach(group string, by Identity, partitions []Partition, encode func(Partition) Stored) error {
 	failed := PartitionErrors{}
-	for room, rest := maxRequestMetadata, slices.Collect(maps.Keys(commits)); len(rest) > 0; {
+	for room, rest := maxRequestMetadata, partitions; len(rest) > 0; {
 		req, sizes, total := c.newCommitRequest(group, by), map[Partition]int{}, 0
 		for _, p := range rest {
-			metadata := commits[p].Metadata(c.MetadataLimit())
-			if total > 0 && total+len(metadata) > room {
+			commit := encode(p)
+			if total > 0 && total+len(commit.Metadata) > room {
 				break
 			}
-			req.AddBlockWithLeaderEpoch(p.Topic, p.ID, commits[p].Offset, -1, 0, metadata)
-			sizes[p], total = len(metadata), total+len(metadata)
+			req.AddBlockWithLeaderEpoch(p.Topic, p.ID, commit.Offset, -1, 0, commit.Metadata)
+			sizes[p], total = len(commit.Metadata), total+len(commit.Metadata)
 		}
 		err := c.commit(group, req, sizes)
 		refused, answered := errors.AsType[PartitionErrors](err)

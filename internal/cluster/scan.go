@@ -22,14 +22,15 @@ import (
 func (c *Client) Scan(ctx context.Context, p Partition, want offsets.Set, visit func(recs []*sarama.ConsumerMessage, next int64) error) error {
 	s := c.NewScanner()
 	defer s.Close()
-	for len(want) > 0 {
+	for next := int64(0); len(want) > 0; {
+		next = max(next, want[0].From)
 		var chunk Chunk
 		err := c.Retry(ctx, func() (err error) {
-			chunk, err = s.Advance(ctx, p, want[0].From)
+			chunk, err = s.Advance(ctx, p, next)
 			return err
 		})
 		if err != nil {
-			return fmt.Errorf("read %s at offset %d: %w", p, want[0].From, err)
+			return fmt.Errorf("read %s at offset %d: %w", p, next, err)
 		}
 		rest := want
 		recs := slices.DeleteFunc(chunk.Records, func(rec *sarama.ConsumerMessage) bool {
@@ -41,7 +42,9 @@ func (c *Client) Scan(ctx context.Context, p Partition, want offsets.Set, visit 
 		if err := visit(recs, chunk.Next); err != nil {
 			return err
 		}
-		want = want.From(chunk.Next)
+		for next = chunk.Next; len(want) > 0 && want[0].To <= next; {
+			want = want[1:]
+		}
 	}
 	return nil
 }

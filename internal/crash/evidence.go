@@ -89,3 +89,8 @@ func (e *evidence) acquit(at offsets.Set) {
 
 // dismiss clears the records that the process has not died of alone.
 func (e *evidence) dismiss() { clear(e.suspects[:offsets.Alone]) }
+
+func (e *evidence) retry(at offsets.Set) {
+	blamed, alone := &e.suspects[offsets.Blamed], &e.suspects[offsets.Alone]
+	*alone, *blamed = alone.Union(blamed.Intersect(at)), blamed.Minus(at)
+}

@@ -142,6 +142,9 @@ func (g *Guard) Crashes(passed int64, last bool) (crashes offsets.Crashes) {
 	return crashes
 }
 
+// Retry lets records that are blamed run again, alone. One more death blames them anew.
+func (g *Guard) Retry(at offsets.Set) { g.update(func(e *evidence) { e.retry(at) }) }
+
 // Dismiss clears the records that the process has not died of alone.
 func (g *Guard) Dismiss() { g.update((*evidence).dismiss) }
 

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 // A backoff is a part of a batch that waits to run again. It keeps its place in the order, and holds no slot.
 type backoff struct {
@@ -85,11 +89,29 @@ func (bs backoffs) start(b *backoff, over func(*backoff)) {
 	bs[b] = time.AfterFunc(b.wait, func() { over(b) })
 }
 
-// end removes b, and reports false if stop has done so already.
+// end removes b, and reports false if that has been done already.
 func (bs backoffs) end(b *backoff) bool {
-	_, ok := bs[b]
-	delete(bs, b)
+	timer, ok := bs[b]
+	if ok {
+		timer.Stop()
+		delete(bs, b)
+	}
 	return ok
+}
+
+// all returns the backoffs, oldest message first.
+func (bs backoffs) all() []*backoff {
+	return slices.SortedFunc(maps.Keys(bs), func(a, b *backoff) int { return byOffset(a.entries[0], b.entries[0]) })
+}
+
+// of returns the backoff that e is in, or nil.
+func (bs backoffs) of(e *entry) *backoff {
+	for b := range bs {
+		if slices.Contains(b.entries, e) {
+			return b
+		}
+	}
+	return nil
 }
 
 func (bs backoffs) stop() {

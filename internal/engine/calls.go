@@ -54,12 +54,18 @@ func (c *calls) outlivedCancel() { c.ignoresCancel = c.running > 0 }
 func (c *calls) anyTimed() bool { return len(c.timed) > 0 }
 
 func (c *calls) anyStuck(now time.Duration) bool {
+	_, stuck := c.firstStuck(now)
+	return stuck || c.ignoresCancel
+}
+
+// firstStuck returns the lowest offset at which a call begins that has outlived its timeout.
+func (c *calls) firstStuck(now time.Duration) (offset int64, ok bool) {
 	for t := range c.timed {
-		if now >= t.stuckAt {
-			return true
+		if now >= t.stuckAt && (!ok || t.offset < offset) {
+			offset, ok = t.offset, true
 		}
 	}
-	return c.ignoresCancel
+	return offset, ok
 }
 
 // newlyStuck returns the offset of each call that has outlived its timeout, once.

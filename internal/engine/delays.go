@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/shunt/shunt/internal/fifo"
@@ -8,7 +9,7 @@ import (
 
 // delays holds the entries that came into the window before they were due, so that a later record could.
 type delays struct {
-	early fifo.Heap[*entry]     // by when they are due
+	early fifo.Heap[*entry]     // by their turn
 	due   fifo.Heap[*entry]     // by offset
 	keys  map[uint64]delayedKey // of those in early
 }
@@ -23,7 +24,7 @@ const unkeyed = 2
 
 func newDelays() delays {
 	return delays{
-		early: fifo.NewHeap(func(a, b *entry) bool { return a.due < b.due }),
+		early: fifo.NewHeap(func(a, b *entry) bool { return a.turn < b.turn }),
 		due:   fifo.NewHeap(func(a, b *entry) bool { return a.offset < b.offset }),
 		keys:  map[uint64]delayedKey{},
 	}
@@ -34,15 +35,15 @@ func (d *delays) add(e *entry, ordering Ordering, now time.Duration) bool {
 	if e.due <= now && d.early.Len() == 0 {
 		return false
 	}
-	if ordering != Unordered && e.Record.Key != nil {
+	if e.turn = e.due; ordering != Unordered && e.Record.Key != nil {
 		e.hashKey()
 		k := d.keys[e.keyHash]
 		if k.entries > 0 || e.due > now {
-			e.due = max(e.due, k.due)
-			d.keys[e.keyHash] = delayedKey{k.entries + 1, e.due}
+			e.turn = max(e.due, k.due)
+			d.keys[e.keyHash] = delayedKey{k.entries + 1, e.turn}
 		}
 	}
-	if e.due <= now {
+	if e.turn <= now {
 		return false
 	}
 	if ordering == ByPartition && e.Record.Key == nil {
@@ -54,7 +55,7 @@ func (d *delays) add(e *entry, ordering Ordering, now time.Duration) bool {
 
 // first returns the oldest entry that is due, or nil. It sets the alarm for the next one.
 func (d *delays) first(a *alarm) *entry {
-	for d.early.Len() > 0 && a.reached(d.early.First().due) {
+	for d.early.Len() > 0 && a.reached(d.early.First().turn) {
 		e := d.early.Pop()
 		if k := d.keys[e.keyHash]; k.entries > 1 {
 			d.keys[e.keyHash] = delayedKey{k.entries - 1, k.due}
@@ -72,12 +73,26 @@ func (d *delays) first(a *alarm) *entry {
 // pop removes the entry that first returned.
 func (d *delays) pop() *entry { return d.due.Pop() }
 
-// notDue returns how many entries are not due.
-func (d *delays) notDue(now time.Duration) (n int) {
-	for e := range d.early.All() {
-		if e.due > now {
-			n++
+// rework calls keep for each entry, which may change when that is due, and removes those for which it reports false.
+func (d *delays) rework(ordering Ordering, now time.Duration, keep func(*entry) bool) {
+	all := slices.AppendSeq(slices.Collect(d.early.All()), d.due.All())
+	slices.SortFunc(all, byOffset)
+	*d = newDelays()
+	for _, e := range all {
+		if keep(e) && !d.add(e, ordering, now) {
+			d.due.Push(e)
 		}
 	}
-	return n
+}
+
+// count returns how many entries are not due, and how many are due and wait behind one of those.
+func (d *delays) count(now time.Duration) (notDue, behind int) {
+	for e := range d.early.All() {
+		if e.due > now {
+			notDue++
+		} else if e.turn > now {
+			behind++
+		}
+	}
+	return notDue, behind
 }

@@ -17,7 +17,7 @@ func (p *Partition) runnableLocked() bool {
 // mayStartLocked reports whether handlers may start. Work that cannot be committed would be done twice,
 // so a failing commit stops them, except in a drain, which only finishes what was begun.
 func (p *Partition) mayStartLocked() bool {
-	return p.phase == live && p.outside.commitErr == nil || p.phase == draining
+	return (p.phase == live && p.outside.commitErr == nil || p.phase == draining) && !p.seizures.hold()
 }
 
 // heldLocked reports whether p or its lane forbids a worker to call the handler now.
@@ -117,8 +117,12 @@ func (p *Partition) takeLocked(spent []*entry, probe bool) []*entry {
 func (p *Partition) retry(b *backoff) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.endBackoffLocked(b)
+	p.scheduleLocked()
+}
+
+func (p *Partition) endBackoffLocked(b *backoff) {
 	if p.backoffs.end(b) {
 		p.scheduler.retry(b.entries)
-		p.scheduleLocked()
 	}
 }

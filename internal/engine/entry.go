@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"hash/maphash"
 	"time"
 
@@ -30,13 +31,16 @@ type entry struct {
 	size     int64
 	fetched  time.Duration
 	due      time.Duration
-	created  int64  // the timestamp of Record in Unix milliseconds, once it is publishing
-	keyHash  uint64 // 0 until it is needed
+	turn     time.Duration // in delays, when it may go: once it and the earlier entries of its key are due
+	created  int64         // the timestamp of Record in Unix milliseconds, once it is publishing
+	keyHash  uint64        // 0 until it is needed
 	state    state
 	care     crash.Care
 	detached bool // Record is
 	drop     bool // it is to settle as a drop, once the lot has caught up
 }
+
+func byOffset(a, b *entry) int { return cmp.Compare(a.offset, b.offset) }
 
 var keySeed = maphash.MakeSeed()
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -76,12 +77,11 @@ func (w *worker) panicked(value any) error {
 // report tells the log and the topic's hook of a failed attempt.
 func (w *worker) report(e *entry, f Failure) {
 	w.p.logFailure(e.offset, e.trail, f.Next)
-	w.tell(e, f)
+	w.p.tell(w.ctx, e, f)
 }
 
 // tell calls the topic's hook.
-func (w *worker) tell(e *entry, f Failure) {
-	p := w.p
+func (p *Partition) tell(ctx context.Context, e *entry, f Failure) {
 	if p.route.OnFailure == nil {
 		return
 	}
@@ -91,10 +91,10 @@ func (w *worker) tell(e *entry, f Failure) {
 		defer close(done)
 		defer func() {
 			if v := recover(); v != nil {
-				p.route.Log.panicked(w.ctx, "failure hook", e.Record, fmt.Sprint(v))
+				p.route.Log.panicked(ctx, "failure hook", e.Record, fmt.Sprint(v))
 			}
 		}()
-		p.route.OnFailure(w.ctx, &e.Delivery, f)
+		p.route.OnFailure(ctx, &e.Delivery, f)
 	}()
 	<-done
 }

@@ -31,6 +31,7 @@ type forward struct {
 	parked  bool // the record is, and stays so if it cannot be stored
 	trail   *trail
 	next    chain.Next
+	skip    *skip // takes the result in place of the entry, if set
 
 	key, value sarama.ByteEncoder
 	meta       header.Meta
@@ -51,6 +52,7 @@ func (p *Partition) newForward(ctx context.Context, e *entry, next chain.Next) *
 	} else {
 		f.meta = header.First(rec, p.route.Group)
 	}
+	e.trail.origin = f.meta.Origin
 	f.arrival = chain.Position{Step: f.meta.Step, Attempt: f.meta.StepAttempt}
 	f.request = produce.Request{Owner: f, Meta: &f.meta}
 	f.load(rec)
@@ -138,7 +140,7 @@ func (f *forward) Retry(err error) bool {
 		f.failing = true
 		p.progressedLocked()
 	}
-	return p.phase < halted
+	return p.phase < halted && (f.skip == nil || time.Now().Before(f.skip.until))
 }
 
 // Done implements produce.Owner.
@@ -161,7 +163,9 @@ func (f *forward) Done(err error) {
 	case err != nil:
 		outcome = Redeliver
 	}
-	if f.settle(outcome) {
+	if f.skip != nil {
+		f.skip.published(f, outcome, err)
+	} else if f.settle(outcome) {
 		f.trail.end(outcome)
 	}
 }
@@ -193,6 +197,9 @@ func (f *forward) reroute() bool {
 		if log := p.route.Log.rationed(logAnomaly); log != nil {
 			log.LogAttrs(p.ctx, slog.LevelWarn, "record is too large to forward",
 				append(p.at(f.offset), slog.String("to", f.next.Topic))...)
+		}
+		if f.skip != nil {
+			return false
 		}
 		if f.parked {
 			p.logKept(f.offset, produce.ErrTooLarge.Error())

@@ -37,3 +37,8 @@ func (h *inheritance) lookUp(offset int64) (finished bool, care crash.Care) {
 	h.until = max(suspectsEnd, h.finished.End())
 	return false, care
 }
+
+// finish has a record count as finished that has not been looked at yet.
+func (h *inheritance) finish(offset int64) {
+	h.finished, h.until = h.finished.Union(offsets.Span(offset, offset+1)), math.MaxInt64
+}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -21,8 +22,10 @@ type intake struct {
 	queue    fifo.Queue[queued]
 	detached int // how many at the front of queue are
 	// dues has the records of queue that come due before all later ones, and so ascends.
-	dues    fifo.Queue[dueRecord]
-	lastDue time.Duration // no record in queue is due later
+	dues     fifo.Queue[dueRecord]
+	lastDue  time.Duration // no record in queue is due later
+	dueBelow int64         // a record below this offset is due when it arrives
+	sighted  sighting
 
 	next       int64           // every record below this offset has been received
 	receivedAt time.Duration   // when the last one was
@@ -43,6 +46,16 @@ type queued struct {
 	due         time.Duration
 }
 
+// inLog returns the record as it is in the log.
+func (q *queued) inLog() *sarama.ConsumerMessage { return cmp.Or(q.stored, q.rec) }
+
+// A sighting is what is known of the records that are not fetched yet.
+type sighting struct {
+	end   int64 // of those that have been looked at
+	due   offsets.Set
+	dueAt time.Duration // of the first
+}
+
 type dueRecord struct {
 	offset int64
 	due    time.Duration
@@ -52,10 +65,10 @@ type dueRecord struct {
 func (in *intake) add(arrivals []Arrival, last offsets.Witness, now time.Duration) {
 	for _, a := range arrivals {
 		due := now + a.Wait
-		for in.dues.Len() > 0 && in.dues.At(in.dues.Len()-1).due >= due {
-			in.dues.DropLast()
+		if a.Record.Offset < in.dueBelow {
+			due = min(due, now)
 		}
-		in.dues.Push(dueRecord{a.Record.Offset, due})
+		in.index(a.Record.Offset, due)
 		in.queue.Push(queued{a.Record, a.Stored, a.size, now, due})
 		in.bytes, in.queued, in.lastDue = in.bytes+a.size, in.queued+a.size, max(in.lastDue, due)
 	}
@@ -63,6 +76,63 @@ func (in *intake) add(arrivals []Arrival, last offsets.Witness, now time.Duratio
 	in.pass(last.Offset + 1)
 	in.regulate()
 }
+
+// index adds the last record of the queue to dues.
+func (in *intake) index(offset int64, due time.Duration) {
+	for in.dues.Len() > 0 && in.dues.At(in.dues.Len()-1).due >= due {
+		in.dues.DropLast()
+	}
+	in.dues.Push(dueRecord{offset, due})
+}
+
+func (in *intake) reindex() {
+	in.dues.Clear()
+	for i := range in.queue.Len() {
+		in.index(in.queue.At(i).rec.Offset, in.queue.At(i).due)
+	}
+}
+
+// hasten makes the records below end due, now or when they arrive.
+func (in *intake) hasten(end int64, now time.Duration) {
+	in.dueBelow = max(in.dueBelow, end)
+	for i := 0; i < in.queue.Len() && in.queue.At(i).rec.Offset < end; i++ {
+		in.queue.At(i).due = min(in.queue.At(i).due, now)
+	}
+	in.reindex()
+}
+
+// find returns the first queued record that is wanted as it is in the log, or nil. It is valid until the queue changes.
+func (in *intake) find(wanted func(*sarama.ConsumerMessage) bool) *queued {
+	for i := range in.queue.Len() {
+		if q := in.queue.At(i); wanted(q.inLog()) {
+			return q
+		}
+	}
+	return nil
+}
+
+// remove forgets a record that is queued or sighted.
+func (in *intake) remove(offset int64) {
+	in.sighted.due = in.sighted.due.Minus(offsets.Span(offset, offset+1))
+	in.queue.DeleteFunc(func(q queued) bool {
+		if q.rec.Offset == offset {
+			in.bytes, in.queued, in.detached = in.bytes-q.size, in.queued-q.size, max(0, in.detached-1)
+		}
+		return q.rec.Offset == offset
+	})
+	in.reindex()
+}
+
+// sight notes more records that are due and not fetched.
+func (in *intake) sight(due offsets.Set, dueAt time.Duration, end int64) {
+	s := &in.sighted
+	if !in.sightsDue() {
+		s.due, s.dueAt = nil, dueAt
+	}
+	s.due, s.end = s.due.Union(due), end
+}
+
+func (in *intake) sightsDue() bool { return in.sighted.due.End() > in.next }
 
 // pass notes that no record below next is left to receive.
 func (in *intake) pass(next int64) { in.next = max(in.next, next) }
@@ -75,8 +145,13 @@ func (in *intake) first() *queued {
 	return in.queue.At(0)
 }
 
-// soonest returns when the first of the queued records comes due, wherever it is in the queue. There must be one.
-func (in *intake) soonest() time.Duration { return in.dues.At(0).due }
+// soonest returns when the first record comes due, wherever it is in the queue or behind it. The queue must not be empty.
+func (in *intake) soonest() time.Duration {
+	if in.sightsDue() {
+		return min(in.dues.At(0).due, in.sighted.dueAt)
+	}
+	return in.dues.At(0).due
+}
 
 // front returns the lowest offset that the intake holds or awaits.
 func (in *intake) front() int64 {

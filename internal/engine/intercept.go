@@ -33,3 +33,12 @@ func (r *Route) apply(ctx context.Context, interceptor sarama.ConsumerIntercepto
 	}()
 	interceptor.OnConsume(a.Record)
 }
+
+// intercept is Intercept for an entry that did not come as an arrival.
+func (p *Partition) intercept(e *entry) {
+	if len(p.route.Interceptors) > 0 {
+		arrivals := []Arrival{{Record: e.Record}}
+		p.route.Intercept(p.ctx, arrivals)
+		e.Record, e.stored = arrivals[0].Record, arrivals[0].Stored
+	}
+}

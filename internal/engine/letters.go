@@ -31,6 +31,16 @@ func (ls *letters) err() error {
 	return nil
 }
 
+// firstTooLarge returns the oldest message whose dead letter is too large.
+func (ls *letters) firstTooLarge() (first park.Ref, ok bool) {
+	for ref := range ls.tooLarge {
+		if !ok || ref.Seq() < first.Seq() {
+			first, ok = ref, true
+		}
+	}
+	return first, ok
+}
+
 // reserveLetter takes room for the dead letter of r, which must then be sent. It reports false if there is none.
 func (p *Partition) reserveLetter(r *recalled) bool {
 	room := p.route.Budget.pauseAt.Load()/8 + 1

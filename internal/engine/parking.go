@@ -132,7 +132,16 @@ func (p *Partition) applyParkingLocked(e *entry, v verdict) bool {
 
 // stateOf returns what is to be stored of e after a failure, for the attempt that next names.
 func (w *worker) stateOf(e *entry, next chain.Next) *park.State {
-	r := w.p.route
+	s := w.p.stateOf(e, next)
+	if w.p.route.Tracer != nil {
+		s.Trace = telemetry.Mark(w.traceOf(e))
+	}
+	return s
+}
+
+// stateOf is the worker's, without the trace.
+func (p *Partition) stateOf(e *entry, next chain.Next) *park.State {
+	r := p.route
 	s := &park.State{
 		Attempts: e.trail.attempts, Step: next.Position.Step, Attempt: next.Position.Attempt,
 		FailedAt: time.Now(), Wait: r.Scale(next.Wait), Error: e.trail.fault.Text,
@@ -152,9 +161,6 @@ func (w *worker) stateOf(e *entry, next chain.Next) *park.State {
 	}
 	if s.Step == len(r.Chain.Steps)-1 {
 		s.Step = park.ParkStep
-	}
-	if r.Tracer != nil {
-		s.Trace = telemetry.Mark(w.traceOf(e))
 	}
 	return s
 }

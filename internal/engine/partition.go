@@ -54,6 +54,8 @@ type Partition struct {
 	lot       *park.Lot // nil unless the chain parks; set once, before any handler runs
 	recalls   recalls
 	letters   letters
+	seizures  seizures
+	skipped   []Skipped // and not yet named by Progress
 
 	inheritance inheritance // its guard does not change after Start, and is read without the lock
 

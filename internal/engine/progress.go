@@ -4,15 +4,23 @@ import "github.com/shunt/shunt/internal/offsets"
 
 // Progress is how far a partition has come.
 type Progress struct {
-	Next  int64   // every record below this offset is settled
-	Drops []int64 // those of them that were dropped or failed, and that no earlier Progress has named
+	Next    int64     // every record below this offset is settled
+	Drops   []int64   // those of them that were dropped or failed, and that no earlier Progress has named
+	Skipped []Skipped // wherever they are, likewise
+}
+
+// A Skipped is a record that was given up on out of turn. It counts as finished whatever the earlier ones of its key do.
+type Skipped struct {
+	offsets.Witness
+	Dropped bool
 }
 
 // Progress returns how far p has come since Start. Only one caller may use it, as it names each drop once.
 func (p *Partition) Progress() Progress {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	progress := Progress{Next: p.intake.front(), Drops: p.window.takeDrops()}
+	progress := Progress{Next: p.intake.front(), Drops: p.window.takeDrops(), Skipped: p.skipped}
+	p.skipped = nil
 	if first := p.window.first(); first != nil {
 		progress.Next = first.offset
 	}

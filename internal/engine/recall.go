@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -45,9 +44,15 @@ func (rs *recalls) take(spent []*entry) []*entry {
 	batch := rs.next
 	rs.next, rs.full = spent[:0], false
 	if len(batch) > 1 {
-		slices.SortFunc(batch, func(a, b *entry) int { return cmp.Compare(a.offset, b.offset) })
+		slices.SortFunc(batch, byOffset)
 	}
 	return batch
+}
+
+// remove takes e out of the next batch, if it is in it.
+func (rs *recalls) remove(e *entry) {
+	rs.next = without(rs.next, e)
+	rs.full = rs.full && len(rs.next) > 0
 }
 
 // linger notes that e stays out after a verdict.
@@ -138,10 +143,8 @@ func (w *worker) beginRecalled() {
 	p := w.p
 	p.recalls.watch.guard.Arm(p.owned)
 	for _, e := range w.batch {
-		if !e.recalled.begun && len(p.route.Interceptors) > 0 {
-			arrivals := []Arrival{{Record: e.Record}}
-			p.route.Intercept(p.ctx, arrivals)
-			e.Record, e.stored = arrivals[0].Record, arrivals[0].Stored
+		if !e.recalled.begun {
+			p.intercept(e)
 		}
 		e.recalled.begun = true
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"runtime"
+	"slices"
 
 	"github.com/IBM/sarama"
 
@@ -60,6 +61,9 @@ func (p *Partition) Take(arrivals []Arrival) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if finished := p.inheritance.finished; len(finished) > 0 { // a hop that was skipped would hold the commit until it is due
+		arrivals = slices.DeleteFunc(arrivals, func(a Arrival) bool { return a.Wait > 0 && finished.Has(a.Record.Offset) })
+	}
 	if p.phase == live {
 		p.intake.add(arrivals, last, p.alarm.read())
 		p.scheduleLocked()

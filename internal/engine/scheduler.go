@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -152,7 +151,7 @@ func (s *scheduler) take(spent []*entry) []*entry {
 	s.round++
 	s.out += len(batch)
 	if len(batch) > 1 {
-		slices.SortFunc(batch, func(a, b *entry) int { return cmp.Compare(a.offset, b.offset) })
+		slices.SortFunc(batch, byOffset)
 	}
 	return batch
 }
@@ -182,6 +181,40 @@ func (s *scheduler) vacate(k *keyQueue) {
 	delete(s.keys, k.hash)
 	k.waiting.Shrink()
 	s.spare = append(s.spare, k)
+}
+
+// removeRetry takes e out of the batches whose backoff is over. It reports whether e was there, and was all of its batch.
+func (s *scheduler) removeRetry(e *entry) (found, alone bool) {
+	for i := range s.retries.Len() {
+		if batch := s.retries.At(i); slices.Contains(*batch, e) {
+			*batch = without(*batch, e)
+			found, alone = true, len(*batch) == 0
+		}
+	}
+	s.retries.DeleteFunc(func(batch []*entry) bool { return len(batch) == 0 })
+	return found, alone
+}
+
+// remove takes e out of the next batch or its key's queue, if it is in one.
+func (s *scheduler) remove(e *entry) {
+	k := e.key
+	if slices.Contains(s.next, e) {
+		if s.next = without(s.next, e); len(s.next) == 0 {
+			s.room = s.size
+		}
+		s.lend([]*entry{e})
+		s.release(e)
+	} else if k != nil {
+		e.key = nil
+		if k.waiting.DeleteFunc(func(other *entry) bool { return other == e }); k.out == 0 && k.waiting.Len() == 0 {
+			s.ready.DeleteFunc(func(other *keyQueue) bool { return other == k })
+			s.vacate(k)
+		}
+	}
+}
+
+func without(batch []*entry, e *entry) []*entry {
+	return slices.DeleteFunc(batch, func(other *entry) bool { return other == e })
 }
 
 // stopAfter keeps entries past offset from running.

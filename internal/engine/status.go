@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/park"
 )
 
@@ -14,11 +15,12 @@ type Status struct {
 	Waiting int
 	// Overdue is how long the oldest unsettled record has been due. If it has not arrived, it is
 	// how long it has been awaited.
-	Overdue time.Duration
-	Created int64 // that record's timestamp in Unix milliseconds, or 0 or less
-	Parked  park.Status
-	Held    Hold
-	Error   string
+	Overdue    time.Duration
+	Created    int64 // that record's timestamp in Unix milliseconds, or 0 or less
+	Parked     park.Status
+	Held       Hold
+	Error      string
+	HeldOrigin *header.Origin
 }
 
 // Status returns a snapshot of p.
@@ -28,9 +30,13 @@ func (p *Partition) Status() Status {
 	now := p.alarm.read()
 	queued, due, firstDue := p.intake.count(now)
 	admitted := p.window.unsettled()
-	s := Status{Lag: int64(admitted - p.delays.notDue(now) + due), Running: p.calls.running, Waiting: admitted - p.calls.running + p.calls.recalled + queued}
+	notDue, behind := p.delays.count(now)
+	sighted := p.intake.sighted.due.From(p.intake.next).Count()
+	s := Status{Lag: int64(admitted - notDue + due), Running: p.calls.running, Waiting: admitted - p.calls.running + p.calls.recalled + queued}
 	if due == queued && p.phase != loading && p.phase != closed {
 		s.Lag += p.intake.unfetched(p.src.End())
+	} else {
+		s.Lag += sighted
 	}
 
 	switch e, q := p.window.firstDue(now), cmp.Or(firstDue, p.intake.first()); {
@@ -44,12 +50,16 @@ func (p *Partition) Status() Status {
 		s.Overdue = p.intake.awaitedFor(now)
 	}
 
+	if sighted > 0 {
+		s.Overdue = max(s.Overdue, now-p.intake.sighted.dueAt)
+	}
 	if p.lot != nil {
 		s.Parked = p.lot.Status()
 	}
-	s.Held, s.Error = p.holdLocked(due > 0, s.Parked)
-	if s.Held == Free && s.Lag == 0 && s.Waiting > 0 {
+	s.Held, s.Error = p.holdLocked(due > 0 || sighted > 0, s.Parked)
+	if s.Held == Free && (s.Lag == 0 && s.Waiting > 0 || behind > 0 || sighted > 0) {
 		s.Held = NotDue
 	}
+	s.HeldOrigin = p.heldOriginLocked(s.Held)
 	return s
 }

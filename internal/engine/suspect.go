@@ -17,16 +17,9 @@ var errHeldMeanwhile = errors.New("the topic was held while the message waited t
 // called, it reaches the verdicts and reports false.
 func (w *worker) announce() bool {
 	p := w.p
-	guard, at := p.inheritance.guard, make(offsets.Set, len(w.batch))
-	for i, e := range w.batch {
-		number := e.offset
-		if e.recalled != nil {
-			guard, number = p.recalls.watch.guard, e.recalled.ref.Seq()
-		}
-		at[i] = offsets.Range{From: number, To: number + 1}
-	}
+	guard, at := p.suspicionOf(w.batch)
 	var err error
-	w.announced, err = guard.Begin(p.ctx, at.Union(nil), w.batch[0].offset, &w.seat) // the union is in order
+	w.announced, err = guard.Begin(p.ctx, at, w.batch[0].offset, &w.seat)
 	switch {
 	case err == nil && w.goAhead():
 		return true
@@ -44,6 +37,19 @@ func (w *worker) announce() bool {
 		w.putOff(CommitFailing, err)
 	}
 	return false
+}
+
+// suspicionOf returns the guard that watches a batch, and the numbers by which it knows the messages.
+func (p *Partition) suspicionOf(batch []*entry) (*crash.Guard, offsets.Set) {
+	guard, at := p.inheritance.guard, make(offsets.Set, len(batch))
+	for i, e := range batch {
+		number := e.offset
+		if e.recalled != nil {
+			guard, number = p.recalls.watch.guard, e.recalled.ref.Seq()
+		}
+		at[i] = offsets.Range{From: number, To: number + 1}
+	}
+	return guard, offsets.UnionOf([]offsets.Set{at})
 }
 
 func (w *worker) putOff(hold Hold, cause error) {

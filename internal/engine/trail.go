@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/shunt/shunt/internal/chain"
+	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/pool"
 	"github.com/shunt/shunt/internal/telemetry"
 )
@@ -16,6 +17,7 @@ type trail struct {
 	streak   int            // in which the brake counts it, or 0
 	fault    telemetry.Fault
 	suspect  pool.Suspect
+	origin   header.Origin // once a forward has the record
 
 	ctx  context.Context // holds span
 	span telemetry.Span

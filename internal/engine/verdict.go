@@ -169,7 +169,7 @@ func (w *worker) follow(e *entry, fault telemetry.Fault, leader verdict) verdict
 	default: // the earlier one is given up on, so it is this one's turn
 		v = verdict{retry: BackingOff, own: true}
 	}
-	w.tell(e, Failure{Err: fault.Err, Attempts: t.attempts, Next: next})
+	w.p.tell(w.ctx, e, Failure{Err: fault.Err, Attempts: t.attempts, Next: next})
 	if v.parks {
 		t.end(Parked)
 	}
@@ -198,6 +198,9 @@ func (w *worker) holdLane() {
 
 // applyLocked acts on the verdicts of a batch. With none, all of it has succeeded.
 func (p *Partition) applyLocked(batch []*entry, verdicts []verdict) {
+	if len(p.seizures) > 0 {
+		p.seizures.judged(batch, verdicts)
+	}
 	if len(verdicts) == 0 || slices.ContainsFunc(verdicts, func(v verdict) bool { return v.outcome == Success }) {
 		p.brake.succeeded()
 	}

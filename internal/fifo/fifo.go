@@ -50,6 +50,15 @@ func (q *Queue[T]) DropLast() {
 	*q.At(q.n) = *new(T)
 }
 
+// DeleteFunc removes the values for which del reports true.
+func (q *Queue[T]) DeleteFunc(del func(T) bool) {
+	for range q.n {
+		if v := q.Pop(); !del(v) {
+			q.Push(v)
+		}
+	}
+}
+
 func (q *Queue[T]) grow() {
 	ring := make([]T, max(4, 2*q.n))
 	for i := range q.n {

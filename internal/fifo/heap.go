@@ -24,6 +24,12 @@ func (h *Heap[T]) Push(v T) { heap.Push(&h.values, v) }
 // Pop removes and returns the least value. The heap must not be empty.
 func (h *Heap[T]) Pop() T { return heap.Pop(&h.values).(T) }
 
+// DeleteFunc removes the values for which del reports true.
+func (h *Heap[T]) DeleteFunc(del func(T) bool) {
+	h.values.all = slices.DeleteFunc(h.values.all, del)
+	heap.Init(&h.values)
+}
+
 // All yields the values in no order.
 func (h *Heap[T]) All() iter.Seq[T] { return slices.Values(h.values.all) }
 

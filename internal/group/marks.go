@@ -55,6 +55,13 @@ func (k *marks) drops() (offsets.List, *ledger.Ledger) {
 	return k.ledger.Drops(), k.ledger
 }
 
+// setOwner is the ledger's, once the claim has started.
+func (k *marks) setOwner(flag offsets.Owner, on bool) (changed bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.ledger != nil && k.ledger.SetOwner(flag, on)
+}
+
 // pending returns the mark to commit, if there is one.
 func (k *marks) pending() (mark offsets.Commit, ok bool) {
 	if !k.valid() {

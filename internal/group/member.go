@@ -14,9 +14,11 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
+	"github.com/shunt/shunt/internal/instruct"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
 	"github.com/shunt/shunt/internal/produce"
@@ -59,6 +61,7 @@ type Member struct {
 	parking map[string]parkingTopic // by name
 
 	survivors survivors
+	searchers *semaphore.Weighted // bounds the searches for messages to skip
 
 	// Set by Run, before any claim.
 	ctx     context.Context // ends when the member is to leave
@@ -75,7 +78,7 @@ type Member struct {
 // New returns a member that has not joined yet. Run closes the admin.
 func New(ctx context.Context, admin *cluster.Client, opts Options) (*Member, error) {
 	m := &Member{Options: opts, admin: admin, names: slices.Sorted(maps.Keys(opts.Routes)), claims: map[cluster.Partition]*claim{}}
-	m.parking = map[string]parkingTopic{}
+	m.parking, m.searchers = map[string]parkingTopic{}, semaphore.NewWeighted(8)
 	for _, route := range m.Routes {
 		if name := route.Chain.Parking().Parking; name != "" && m.parking[name].store == nil {
 			m.parking[name] = m.newParkingTopic(name)
@@ -111,8 +114,12 @@ func (m *Member) Run(ctx context.Context) error {
 	chores.Go(func() { m.survey(m.lasting) })
 	chores.Go(func() { pace.Every(m.ctx, watchInterval, newAuditor(m).audit) })
 	chores.Go(func() { pace.Every(m.ctx, shedInterval, m.shed) })
+	chores.Go(func() { m.renewProgress(m.ctx) })
+	listener := instruct.NewListener(m.admin, m.Group, m.instructable, m.Log)
+	chores.Go(func() { listener.Run(m.lasting) })
 
 	m.fail(m.stayIn())
+	listener.Flush()
 	stop()
 	_ = m.admin.Close() // interrupts the chores
 	chores.Wait()

@@ -65,6 +65,8 @@ func (p *prober) probe(ctx context.Context, claims []*claim) {
 			c.stream.confirm()
 		} else if fetching && c.stream.open() {
 			behind = append(behind, c)
+		} else if from, ok := c.engine.Unseen(); ok && from < end && p.rest[c].IsZero() {
+			defer p.sight(ctx, c, from, end) // after what may explain a stall
 		}
 	}
 
@@ -107,6 +109,19 @@ func (p *prober) lookAhead(ctx context.Context, c *claim, end int64) {
 			}
 			return
 		}
+	}
+}
+
+// sight reads on behind the retries that a claim has queued, for those that are due already, as a replay's are.
+func (p *prober) sight(ctx context.Context, c *claim, from, end int64) {
+	for try := 0; try < maxLookAhead && from < end && c.ctx.Err() == nil; try++ {
+		chunk, err := p.scanner.Read(ctx, c.id, from)
+		if p.scanned = time.Now(); err != nil || chunk.Next == from {
+			p.rest[c] = time.Now().Add(lookAgain)
+			return
+		}
+		c.engine.Sight(chunk.Records, chunk.Next)
+		from = chunk.Next
 	}
 }
 

@@ -150,6 +150,11 @@ func (s *surveyor) announce(c *claim, e *surveyEntry, status engine.Status) {
 		log.Warn("prefetch is used up; partition waits for its oldest message", append(at, "error", status.Error)...)
 	case engine.Busy:
 		log.Warn("partition has started no handler for a minute; its own are slow, or no worker is free", append(at, "running", status.Running)...)
+	case engine.NotDue:
+		if status.Lag == 0 {
+			return
+		}
+		log.Warn("retries that are due wait behind others that are not", at...)
 	case engine.RateLimited:
 		log.Info("partition waits for its topic's rate limit", at...)
 	case engine.TransactionOpen:

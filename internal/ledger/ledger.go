@@ -33,7 +33,7 @@ type Ledger struct {
 
 // New returns a ledger that starts at from, whose witness has the partition's Log. It is the only caller of Progress.
 func New(from offsets.Commit, partition Partition, guard *crash.Guard) *Ledger {
-	from.Set = slices.Clone(from.Set)
+	from.Set, from.Owner = slices.Clone(from.Set), 0
 	return &Ledger{commit: from, partition: partition, guard: guard}
 }
 
@@ -100,6 +100,9 @@ func (l *Ledger) Drops() offsets.List {
 // advanceLocked moves the offset on, and lists the drops that it passes.
 func (l *Ledger) advanceLocked() {
 	p, c := l.partition.Progress(), &l.commit
+	for _, skipped := range p.Skipped {
+		l.finishLocked(skipped)
+	}
 	for _, r := range c.Finished.Dropped.Below(p.Next) {
 		for offset := r.From; offset < r.To; offset++ {
 			p.Drops = append(p.Drops, offset)
@@ -115,11 +118,34 @@ func (l *Ledger) advanceLocked() {
 	}
 }
 
+// finishLocked has a record count as if the last owner had finished it.
+func (l *Ledger) finishLocked(skipped engine.Skipped) {
+	c, set := &l.commit, &l.commit.Finished.Handled
+	if skipped.Dropped {
+		set = &c.Finished.Dropped
+	}
+	*set = set.Union(offsets.Span(skipped.Offset, skipped.Offset+1))
+	if skipped.Offset >= c.Witness.Offset {
+		c.Witness.Offset, c.Witness.Record = skipped.Offset, skipped.Record
+	}
+}
+
+// SetOwner sets or clears one of the flags by which the commit tells of the partition's owner, and reports whether that is news.
+func (l *Ledger) SetOwner(flag offsets.Owner, on bool) (changed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.commit.Owner
+	if l.commit.Owner &^= flag; on && !l.released {
+		l.commit.Owner |= flag
+	}
+	return l.commit.Owner != before
+}
+
 // Release says that the partition has stopped, so that its commits no longer allow for a crash.
 func (l *Ledger) Release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.released = true
+	l.released, l.commit.Owner = true, 0
 }
 
 // Shed takes offsets off the list of drops, if that is still the one with the given ID.

@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -12,7 +13,7 @@ const MaxMetadata = 4000
 // The zero Commit stands for none.
 //
 // In an application's group the list holds the dropped records. In a progress group it holds
-// those below Offset that still await a successful replay, and the other fields are empty.
+// those below Offset that still await a successful replay, unless its pages say that they are done.
 type Commit struct {
 	Offset int64
 	List
@@ -22,10 +23,27 @@ type Commit struct {
 
 	Parking       Parking
 	ParkedCrashes Crashes // by the messages' numbers in their journal
+
+	Owner Owner
+
+	Pages Set // of progress, the numbers of its pages
+	Done  Set // of such a page, the offsets that no longer await replay
 }
+
+// Owner is what a partition's owner says of itself, for as long as it has the partition.
+type Owner uint8
+
+// The flags of an owner.
+const (
+	Listens     Owner = 1 << iota // something waits there, so it looks for instructions
+	CannotRenew                   // it may not keep the progress of replays from expiring
+)
 
 // NeedsWitness reports whether c says something about single records that would do harm in another log.
 func (c Commit) NeedsWitness() bool { return !c.Finished.empty() || c.Crashes.accuses() }
+
+// InUse reports whether an owner has begun on the partition's records, and has not released it.
+func (c Commit) InUse() bool { return c.Crashes[Owned].End() == math.MaxInt64 }
 
 // Unwitnessed returns what can be trusted of c in any log.
 func (c Commit) Unwitnessed() Commit {
@@ -34,16 +52,22 @@ func (c Commit) Unwitnessed() Commit {
 }
 
 // Metadata returns what is stored with the offset, in at most limit bytes or else with just one range of
-// the list. Parking gets its room first, then crashes, then the list, and finished work gets what is left.
+// the list. Parking and the owner get their room first, then crashes, then the list, and finished work gets what is left.
 func (c Commit) Metadata(limit int) string {
-	var parking, crashes, witness string
+	var parking, owner, crashes, witness string
 	if c.Parking.Topic != "" {
 		parking = c.section(parkingSection, c.Parking.encode())
 	}
 	if parking != "" && len(c.Fit(0).encode())+len(parking) > limit {
 		parking = "" // the next owner has to search for the journal
 	}
-	limit -= len(parking)
+	if c.Owner != 0 {
+		owner = c.section(ownerSection, []byte{byte(c.Owner)})
+	}
+	if len(c.Fit(0).encode())+len(parking)+len(owner) > limit {
+		owner = ""
+	}
+	limit -= len(parking) + len(owner)
 	if !c.Crashes.Empty() {
 		crashes = c.section(crashesSection, c.Crashes.encode(c.Offset))
 	}
@@ -65,10 +89,10 @@ func (c Commit) Metadata(limit int) string {
 			finished, witness = c.section(finishedSection, body), log
 		}
 	}
-	if c.ID == 0 && len(c.Set) == 0 && crashes == "" && finished == "" && parking == "" {
+	if c.ID == 0 && len(c.Set) == 0 && crashes == "" && finished == "" && parking == "" && owner == "" {
 		return ""
 	}
-	return list + witness + finished + crashes + parking
+	return list + witness + finished + crashes + parking + owner
 }
 
 // Decode reads what Commit.Metadata wrote for offset. After an error, the commit holds the parts that are sound.
@@ -88,7 +112,7 @@ func Decode(offset int64, metadata string) (c Commit, err error) {
 // Equal reports whether c and d say the same.
 func (c Commit) Equal(d Commit) bool {
 	return c.SameWork(d) && c.Crashes.equal(d.Crashes) && (c.Witness == d.Witness || !c.NeedsWitness()) &&
-		c.Parking == d.Parking && c.ParkedCrashes.equal(d.ParkedCrashes)
+		c.Parking == d.Parking && c.Owner == d.Owner && c.ParkedCrashes.equal(d.ParkedCrashes)
 }
 
 // SameWork reports whether c and d say the same about what is settled.
@@ -96,19 +120,3 @@ func (c Commit) SameWork(d Commit) bool {
 	return c.Offset == d.Offset && c.ID == d.ID && slices.Equal(c.Set, d.Set) &&
 		slices.Equal(c.Finished.Handled, d.Finished.Handled) && slices.Equal(c.Finished.Dropped, d.Finished.Dropped)
 }
-
-// ProgressGroup names the group that holds the progress of replaying topic for group.
-func ProgressGroup(group, topic string) string { return group + ".shunt-replay." + topic }
-
-// Replayed returns the offsets of the list with the given ID that the progress in c is done with.
-// A DLQ, all of whose records are wanted, has the ID WholeLog.
-func (c Commit) Replayed(id uint32) Set {
-	if c.ID != id {
-		return nil
-	}
-	return Span(0, c.Offset).Minus(c.Set)
-}
-
-// WholeLog is the ID in the progress of replaying a DLQ. Empty metadata has another, so a commit
-// that some other program made is never taken for progress.
-const WholeLog = 1

@@ -1,7 +1,5 @@
 package offsets
 
-import "math"
-
 // Finished holds the offsets beyond a commit that are not to be delivered again. The two sets share none.
 type Finished struct {
 	Handled Set // or forwarded; it may take in offsets that hold nothing to deliver
@@ -26,12 +24,9 @@ func (f Finished) encode(base int64, room int) []byte {
 			from, dropped = &f.Dropped, 1
 		}
 		r := (*from)[0]
-		gap, length := uint64(r.From-base)+1, uint64(r.To-r.From)
-		if w.bits+gammaBits(gap)+gammaBits(length)+1 > 8*room {
+		if !w.run(r, base, 8*room-1) {
 			break
 		}
-		w.gamma(gap)
-		w.gamma(length)
 		w.write(dropped, 1)
 		*from, base = (*from)[1:], r.To
 	}
@@ -39,21 +34,17 @@ func (f Finished) encode(base int64, room int) []byte {
 }
 
 func decodeFinished(raw []byte, base int64) (f Finished, ok bool) {
-	for r := (bitReader{raw: raw}); ; {
-		gap, ok := r.gamma()
-		if !ok { // the zeros that fill the last byte
-			return f, !f.empty()
-		}
-		length, hasLength := r.gamma()
+	for r := (bitReader{raw: raw}); r.more(); {
+		run, hasRun := r.run(base)
 		dropped, hasKind := r.read(1)
-		if left := uint64(math.MaxInt64 - base); !hasLength || !hasKind || gap > left || length > left-gap {
+		if !hasRun || !hasKind {
 			return Finished{}, false
 		}
-		run := Range{base + int64(gap-1), base + int64(gap-1+length)}
 		if base = run.To; dropped == 1 {
 			f.Dropped = f.Dropped.Extend(run)
 		} else {
 			f.Handled = f.Handled.Extend(run)
 		}
 	}
+	return f, !f.empty()
 }

@@ -27,6 +27,8 @@ type List struct {
 	// recur after the group is rewound. Replay progress holds the ID of the list it is about.
 	ID  uint32
 	Set Set
+	// Merged says that Set has taken in offsets that were never added.
+	Merged bool
 }
 
 // Add puts offset in the list. It is cheap for offsets that come in ascending order.
@@ -41,7 +43,7 @@ func (l *List) Add(offset int64) {
 		l.Set = l.Set.Union(Set{r})
 	}
 	if len(l.Set) > maxRanges {
-		l.Set = l.Set.coarsen(maxRanges / 2)
+		l.Set, l.Merged = l.Set.coarsen(maxRanges/2), true
 	}
 }
 
@@ -49,13 +51,18 @@ func (l *List) Add(offset int64) {
 func (l List) Fit(limit int) List {
 	for size := len(l.encode()); size > limit && len(l.Set) > 1; size = len(l.encode()) {
 		// Merge a little more than needed, so that the next few offsets fit as they are.
-		l.Set = l.Set.coarsen(max(1, len(l.Set)*limit/size*15/16))
+		l.Set, l.Merged = l.Set.coarsen(max(1, len(l.Set)*limit/size*15/16)), true
 	}
 	return l
 }
 
 func (l List) encode() string {
-	return version + base64.RawURLEncoding.EncodeToString(appendRanges(binary.AppendUvarint(nil, uint64(l.ID)), l.Set, 0))
+	id := binary.AppendUvarint(nil, uint64(l.ID))
+	if l.Merged { // a varint with a byte to spare, which every release reads as the same number
+		id[len(id)-1] |= 0x80
+		id = append(id, 0)
+	}
+	return version + base64.RawURLEncoding.EncodeToString(appendRanges(id, l.Set, 0))
 }
 
 // appendRanges counts the first range's distance from end.
@@ -86,7 +93,7 @@ func decodeList(metadata string) (List, error) {
 	if err != nil {
 		return List{}, err
 	}
-	return List{uint32(id), set}, nil
+	return List{ID: uint32(id), Set: set, Merged: n > 1 && raw[n-1] == 0}, nil
 }
 
 var errCorrupt = errors.New("commit metadata is corrupt")

@@ -77,6 +77,16 @@ func TestAFullListMergesAndMissesNothing(t *testing.T) {
 	}
 }
 
+func TestAMergedListSaysSoInAFormThatEveryReleaseReads(t *testing.T) {
+	t.Parallel()
+	const stored = "shunt1:hwAFBg" // 7 in two bytes, 5, 6
+	list := offsets.List{ID: 7, Set: offsets.Set{{From: 5, To: 7}, {From: 10, To: 11}}}
+	require.Equal(t, stored, encode(list, 13))
+	decoded, err := decode(stored)
+	require.NoError(t, err)
+	require.Equal(t, offsets.List{ID: 7, Set: offsets.Span(5, 11), Merged: true}, decoded)
+}
+
 func TestMergingClosesTheNarrowestGaps(t *testing.T) {
 	t.Parallel()
 	var list offsets.List

@@ -17,6 +17,9 @@ const (
 	crashesSection       = "crashes"
 	parkingSection       = "parking"
 	parkedCrashesSection = "parked-crashes"
+	ownerSection         = "owner"
+	pagesSection         = "pages"
+	doneSection          = "done"
 )
 
 // section returns the text of one of c's sections.
@@ -54,6 +57,15 @@ func (c *Commit) readSections(text string) error {
 			c.Parking, ok = decodeParking(body)
 		case parkedCrashesSection:
 			c.ParkedCrashes, ok = decodeCrashes(body, 0)
+		case ownerSection:
+			if ok = len(body) > 0; ok {
+				c.Owner = Owner(body[0])
+			}
+		case pagesSection:
+			c.Pages, _ = decodeRanges(body, 0)
+			ok = len(c.Pages) > 0
+		case doneSection:
+			c.Done, ok = decodeDone(body, c.Offset)
 		default:
 			continue
 		}

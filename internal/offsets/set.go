@@ -52,8 +52,20 @@ func (s Set) Overlaps(r Range) bool {
 func (s Set) Intersect(t Set) Set { return s.Minus(s.Minus(t)) }
 
 // Union returns the offsets that are in s or in t.
-func (s Set) Union(t Set) (union Set) {
-	all := slices.Concat(s, t)
+func (s Set) Union(t Set) Set {
+	union := slices.Grow(Set(nil), len(s)+len(t))
+	for len(s) > 0 || len(t) > 0 {
+		if len(s) == 0 || len(t) > 0 && t[0].From < s[0].From {
+			s, t = t, s
+		}
+		union, s = union.Extend(s[0]), s[1:]
+	}
+	return union
+}
+
+// UnionOf returns the offsets that are in any of the sets, whose ranges may be in any order.
+func UnionOf(sets []Set) (union Set) {
+	all := slices.Concat(sets...)
 	slices.SortFunc(all, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
 	for _, r := range all {
 		union = union.Extend(r)
@@ -81,11 +93,23 @@ func (s Set) Minus(t Set) (rest Set) {
 	return rest
 }
 
+// Within returns the offsets of s from from up to, but not including, to.
+func (s Set) Within(from, to int64) Set {
+	s = s[sort.Search(len(s), func(i int) bool { return s[i].To > from }):]
+	s = s[:sort.Search(len(s), func(i int) bool { return s[i].From >= to })]
+	if len(s) == 0 || from >= to {
+		return nil
+	}
+	s = slices.Clone(s)
+	s[0].From, s[len(s)-1].To = max(s[0].From, from), min(s.End(), to)
+	return s
+}
+
 // Below returns the offsets of s that are less than offset.
-func (s Set) Below(offset int64) Set { return s.Minus(Span(offset, math.MaxInt64)) }
+func (s Set) Below(offset int64) Set { return s.Within(0, offset) }
 
 // From returns the offsets of s that are offset or more.
-func (s Set) From(offset int64) Set { return s.Minus(Span(0, offset)) }
+func (s Set) From(offset int64) Set { return s.Within(offset, math.MaxInt64) }
 
 // Extend adds r, which starts no earlier than the last range of s, in place.
 func (s Set) Extend(r Range) Set {

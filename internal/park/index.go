@@ -50,6 +50,7 @@ type body struct {
 	line    *line
 	waiter  Waiter // until the first copy is stored
 	pins    int32  // one while it is out, and one for each write that awaits its turn
+	out     bool   // the engine has the message
 	cached  bool   // it counts against the cache, as nobody else answers for its memory
 }
 
@@ -115,6 +116,22 @@ func (k *line) push(m *message) {
 	if k.tail = m; k.unread == nil && m.body == nil {
 		k.unread = m
 	}
+}
+
+// remove unlinks m, which has its body.
+func (k *line) remove(m *message) {
+	if m == k.head {
+		k.head, k.waited = m.next, false
+	} else {
+		before := k.head
+		for before.next != m {
+			before = before.next
+		}
+		if before.next = m.next; m == k.tail {
+			k.tail = before
+		}
+	}
+	m.next = nil
 }
 
 // skipRead moves unread past the messages that need no reading.

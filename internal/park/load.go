@@ -1,6 +1,7 @@
 package park
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/header"
 )
 
 // A loader turns the records of a journal into an index.
@@ -75,6 +78,7 @@ func (ld *loader) apply(rec *sarama.ConsumerMessage) error {
 	if earlier != nil {
 		earlier.message = nil
 		delete(ld.bySeq, seq)
+		delete(ld.origins, seq)
 	}
 	if rec.Value == nil {
 		return nil
@@ -82,6 +86,11 @@ func (ld *loader) apply(rec *sarama.ConsumerMessage) error {
 	state, payload, err := splitMessage(rec.Value)
 	if err != nil {
 		return err
+	}
+	if bytes.Contains(payload, []byte(header.Seal)) {
+		original := sarama.ConsumerMessage{Topic: ld.topic, Partition: ld.partition}
+		decode(payload, &original)
+		ld.noteOrigin(seq, &original)
 	}
 	label := labelOf(payload)
 	m := &message{seq: seq, at: rec.Offset, offset: label.offset, sum: label.sum, parkedAt: label.parkedAt}

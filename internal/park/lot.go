@@ -22,6 +22,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/fifo"
+	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/offsets"
 )
 
@@ -49,9 +50,11 @@ type Waiter interface{ Stored() }
 // A Lot holds the parked messages of one partition.
 type Lot struct {
 	Rules
-	host    Host
-	journal journal
-	epoch   time.Time // instants are durations since then
+	host      Host
+	journal   journal
+	topic     string // of the main partition
+	partition int32
+	epoch     time.Time // instants are durations since then
 
 	ctx     context.Context // ends at Close, or once the journal is lost
 	cancel  context.CancelFunc
@@ -66,6 +69,7 @@ type Lot struct {
 	deferred fifo.Queue[*line] // asleep, and not in the heap
 	cursor   *message          // the next of its line that can join the batch being formed
 	out      int
+	origins  map[int64]header.Origin // by number, of the messages that the command has published again
 
 	shelf          shelf
 	messages, keys int64 // that are stored and have not settled
@@ -82,7 +86,9 @@ type Lot struct {
 }
 
 func newLot(j journal, rules Rules) *Lot {
+	_, topic, partition := SplitName(j.name)
 	return &Lot{
+		topic: topic, partition: partition, origins: map[int64]header.Origin{},
 		Rules: rules, journal: j, epoch: time.Now(), lines: map[uint64]*line{}, highest: -1, matched: map[uint64]*message{},
 		asleep: newSleepers(), writer: writer{aside: map[uint64][]write{}}, reader: reader{size: leastRead},
 	}
@@ -176,6 +182,7 @@ func (l *Lot) Add(rec *sarama.ConsumerMessage, key []byte, state *State, waiter 
 	}
 	m := &message{seq: l.nextSeq, offset: label.offset, sum: label.sum, parkedAt: label.parkedAt}
 	m.body = &body{payload: payload, state: state, line: k, waiter: waiter}
+	l.noteOrigin(m.seq, rec)
 	l.nextSeq++
 	k.push(m)
 	l.queue(write{kind: put, message: m})

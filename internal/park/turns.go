@@ -112,7 +112,7 @@ func (l *Lot) Pop(rec *sarama.ConsumerMessage) (_ *State, line uint64) {
 		m = l.ready.Pop().head
 	}
 	b, k := m.body, m.body.line
-	b.pins, k.out, k.stage, l.out = b.pins+1, k.out+1, busy, l.out+1
+	l.lend(m)
 	decode(bytes.Clone(b.payload), rec) // whatever a handler does to its bytes, the journal stays sound
 
 	next := m.next
@@ -124,6 +124,11 @@ func (l *Lot) Pop(rec *sarama.ConsumerMessage) (_ *State, line uint64) {
 		l.cursor = nil
 	}
 	return b.state, k.id
+}
+
+func (l *Lot) lend(m *message) {
+	b, k := m.body, m.body.line
+	b.pins, b.out, k.out, k.stage, l.out = b.pins+1, true, k.out+1, busy, l.out+1
 }
 
 // Cut ends a batch.
@@ -145,6 +150,7 @@ func (l *Lot) advance(k *line) {
 		m := k.head
 		k.head, k.waited, k.flowing = m.next, false, true
 		m.next, m.turn = nil, retired
+		delete(l.origins, m.seq)
 		l.queue(write{kind: erase, message: m})
 	}
 	l.recount(k)
@@ -182,7 +188,7 @@ func (l *Lot) Postpone(r Ref, wait time.Duration) {
 // Defer has a message that is given up on wait for Proceed. A restart forgets that.
 func (l *Lot) Defer(r Ref) {
 	k := r.m.body.line
-	k.stage, k.out, l.out = asleep, 0, l.out-1
+	k.stage, k.out, l.out, r.m.body.out = asleep, 0, l.out-1, false
 	l.deferred.Push(k)
 	l.unpin(r.m)
 }
@@ -194,12 +200,12 @@ func (l *Lot) Proceed(n int) {
 	}
 }
 
-// GiveUp takes the first message of a line out of it, so that the others go on, and stores that it is
+// GiveUp takes a message out of its line, so that the others go on, and stores that it is
 // not to run again. It stays out.
 func (l *Lot) GiveUp(r Ref, state *State) {
 	m, k := r.m, r.m.body.line
 	alone, _ := l.line(givenUpLine(m.seq))
-	k.head, k.waited, m.next = m.next, false, nil
+	k.remove(m)
 	delete(l.matched, k.id)
 	alone.push(m)
 	alone.out, m.body.line = 1, alone
@@ -212,7 +218,7 @@ func (l *Lot) GiveUp(r Ref, state *State) {
 // Return takes back a message as it was.
 func (l *Lot) Return(r Ref) {
 	k := r.m.body.line
-	l.out--
+	l.out, r.m.body.out = l.out-1, false
 	l.release(k)
 	l.unpin(r.m)
 }

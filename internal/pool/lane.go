@@ -31,13 +31,7 @@ func (l *Lane) Submit(job Job) {
 
 // Withdraw forgets job if it is still waiting.
 func (l *Lane) Withdraw(job Job) {
-	l.change(func() {
-		for range l.jobs.Len() {
-			if j := l.jobs.Pop(); j != job {
-				l.jobs.Push(j)
-			}
-		}
-	})
+	l.change(func() { l.jobs.DeleteFunc(func(j Job) bool { return j == job }) })
 }
 
 // SetPaused holds or releases the lane's jobs.

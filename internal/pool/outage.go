@@ -84,3 +84,8 @@ func (l *Lane) Answered(probe bool) (ended bool) {
 func (l *Lane) PassProbe() {
 	l.change(func() { l.outage.probing = false })
 }
+
+// ProbeNow makes an outage's next probe due.
+func (l *Lane) ProbeNow() {
+	l.change(func() { l.outage.until = time.Time{} })
+}

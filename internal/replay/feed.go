@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/policy"
+	"github.com/shunt/shunt/internal/progress"
 )
 
 // A feed brings the records of one task to the engine. It is their policy too: each gets one attempt.
@@ -22,7 +24,11 @@ type feed struct {
 	guard  *guard
 	live   engine.Policy // of the topic that the drops are in; nil for a DLQ
 	ledger ledger
-	saved  *offsets.Commit // only save uses it
+	// Only save uses these.
+	writer *progress.Writer
+	saved  *offsets.Commit
+
+	allowance int // how many more records can run before the room for their progress has to be checked
 
 	paused  atomic.Bool
 	resumed chan struct{}
@@ -30,6 +36,7 @@ type feed struct {
 
 func newFeed(r *run, task Task, g *guard) *feed {
 	f := &feed{r: r, task: task, guard: g, ledger: ledger{planned: task.Progress}, resumed: make(chan struct{}, 1)}
+	f.writer = progress.NewWriter(r.progressGroup(), task.Partition, task.Progress.Pages)
 	if !task.DLQ {
 		f.live = policy.For(r.Route, task.Partition.Topic)
 	}
@@ -47,10 +54,12 @@ func (f *feed) run(ctx context.Context) error {
 			return err
 		}
 		if !f.task.DLQ {
-			f.r.gone.Add(wanted.From(read).Below(next).Count() - int64(len(recs)))
+			f.r.gone.Add(wanted.Within(read, next).Count() - int64(len(recs)))
 			read = next
 		}
-		p.Take(engine.Arrivals(recs))
+		if err := f.give(ctx, p, recs); err != nil {
+			return err
+		}
 		p.Pass(next)
 		for f.paused.Load() && ctx.Err() == nil {
 			select {
@@ -66,6 +75,24 @@ func (f *feed) run(ctx context.Context) error {
 	return cmp.Or(context.Cause(ctx), err)
 }
 
+// give hands records to the engine. If progress cannot have pages, it hands over no more than its head is sure to take.
+func (f *feed) give(ctx context.Context, p *engine.Partition, recs []*sarama.ConsumerMessage) error {
+	for f.r.noPages != nil && len(recs) > f.allowance {
+		p.Take(engine.Arrivals(recs[:f.allowance]))
+		recs = recs[f.allowance:]
+		if p.Finish(); ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if f.allowance = progress.Allowance(f.ledger.commit(), f.r.client.MetadataLimit()); f.allowance < 1 {
+			return fmt.Errorf("stopped, as the progress of %s is too scattered for one commit; allow Read on the groups that begin with %q: %w",
+				f.task.Partition, offsets.GroupPrefix(f.r.Route.Group), f.r.noPages)
+		}
+	}
+	f.allowance -= len(recs)
+	p.Take(engine.Arrivals(recs))
+	return nil
+}
+
 // fetch is the engine's switch.
 func (f *feed) fetch(on bool) {
 	f.paused.Store(!on)
@@ -78,15 +105,16 @@ func (f *feed) fetch(on bool) {
 func (*feed) SawEnd(int64) {}
 
 // Prepare removes the records of other topics and groups, applies the interceptors, and removes the
-// records that the filter refuses. In a dry run it counts the rest, and removes them too.
+// records that the filter refuses. In a dry run or a discard it counts the rest, and removes them too.
 func (f *feed) Prepare(ctx context.Context, arrivals []engine.Arrival) []engine.Arrival {
-	route := f.r.Route
+	route, all := f.r.Route, len(arrivals)
 	arrivals = slices.DeleteFunc(arrivals, func(a engine.Arrival) bool {
 		if f.task.DLQ {
 			return !header.BelongsTo(a.Record.Headers, route.Topic, route.Group)
 		}
 		return a.Record.Topic != route.Topic && header.OtherGroup(a.Record.Headers, route.Group) != ""
 	})
+	f.r.others.Add(int64(all - len(arrivals)))
 	if f.r.Filter != nil || len(route.Interceptors) > 0 {
 		f.r.callbacks.Lock()
 		defer f.r.callbacks.Unlock()
@@ -94,7 +122,7 @@ func (f *feed) Prepare(ctx context.Context, arrivals []engine.Arrival) []engine.
 		arrivals = slices.DeleteFunc(arrivals, f.refused)
 	}
 	f.r.matched.Add(int64(len(arrivals)))
-	if f.r.DryRun {
+	if f.r.DryRun || f.r.Discard {
 		return nil
 	}
 	return arrivals

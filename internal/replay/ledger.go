@@ -15,8 +15,9 @@ type ledger struct {
 	partition *engine.Partition // nil unless the task is running
 	next      int64
 	ahead     offsets.Set // the successes beyond next
-	failed    offsets.List
-	filtered  offsets.List
+	failed    offsets.Set
+	filtered  offsets.Set
+	held      error // while it is set, no handler starts
 }
 
 // follow has the ledger take its progress from a partition from now on, or with nil from none.
@@ -24,14 +25,25 @@ func (l *ledger) follow(p *engine.Partition) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.updateLocked()
-	l.partition = p
+	if l.partition = p; p != nil {
+		p.HoldCommit(l.held)
+	}
 }
 
-// leave keeps a record available that the partition will never see.
+// hold keeps the task from starting handlers, until it is called with nil.
+func (l *ledger) hold(cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held = cause; l.partition != nil {
+		l.partition.HoldCommit(cause)
+	}
+}
+
+// leave keeps a record available that the partition will never see. Offsets come in ascending order.
 func (l *ledger) leave(offset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.filtered.Add(offset)
+	l.filtered = l.filtered.Extend(offsets.Range{From: offset, To: offset + 1})
 }
 
 // commit returns the progress that leaves available all that has not succeeded.
@@ -39,8 +51,7 @@ func (l *ledger) commit() offsets.Commit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.updateLocked()
-	// What was done before this run stays done, even where the two lists have merged over it.
-	done := offsets.Span(0, l.next).Minus(l.failed.Set).Union(l.ahead).Minus(l.filtered.Set)
+	done := offsets.Span(0, l.next).Minus(l.failed).Union(l.ahead).Minus(l.filtered)
 	left := l.planned
 	left.Set = left.Set.Minus(done)
 	return left
@@ -53,6 +64,6 @@ func (l *ledger) updateLocked() {
 	ahead, progress := l.partition.Ahead(), l.partition.Progress()
 	l.next, l.ahead = progress.Next, ahead.Handled.Union(ahead.OutOfTurn)
 	for _, offset := range progress.Drops {
-		l.failed.Add(offset)
+		l.failed = l.failed.Extend(offsets.Range{From: offset, To: offset + 1})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/progress"
 )
 
 // Sources say where the messages that a group gave up on can be.
@@ -25,9 +26,10 @@ type Task struct {
 	Partition cluster.Partition
 	TopicID   sarama.Uuid // of the topic that the offsets belong to
 	DLQ       bool
-	// Progress is what is to be stored. Its set holds the offsets to read, all still in the log.
+	// Progress is what is to be stored. Its set holds the offsets to read, all still in the log. Its pages are those stored now.
 	Progress offsets.Commit
 	Gone     int64 // offsets that awaited replay and have left the log
+	Merged   bool  // its list of drops has taken in records that were not dropped
 }
 
 // Plan returns the tasks of each topic, as things stand now.
@@ -60,7 +62,7 @@ func (s Sources) plan(client Cluster, partitions []cluster.Partition, log *slog.
 		}
 	}
 	// Progress comes before drops: a live router sheds what it says, and a replay beside this one adds to it.
-	progress, err := client.Commits(offsets.ProgressGroup(s.Group, s.Topic), partitions, log)
+	stored, err := progress.Load(client, offsets.ProgressGroup(s.Group, s.Topic), partitions, log)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +86,7 @@ func (s Sources) plan(client Cluster, partitions []cluster.Partition, log *slog.
 
 	var tasks []Task
 	for _, p := range partitions {
-		wanted, done := offsets.Commit{Offset: drops[p].Offset, List: drops[p].List}, progress[p]
+		wanted, done := offsets.Commit{Offset: drops[p].Offset, ID: drops[p].ID, Set: drops[p].Set}, stored[p]
 		if p.Topic == s.DLQ {
 			wanted, done = deadLetters(done, starts[p], ends[p])
 		}
@@ -98,7 +100,10 @@ func (s Sources) plan(client Cluster, partitions []cluster.Partition, log *slog.
 			continue
 		}
 		wanted.Set = left.From(starts[p])
-		tasks = append(tasks, Task{Partition: p, TopicID: ids[p.Topic], DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count()})
+		wanted.Pages = stored[p].Pages
+		tasks = append(tasks, Task{
+			Partition: p, TopicID: ids[p.Topic], DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count(), Merged: drops[p].Merged,
+		})
 	}
 	return tasks, nil
 }

@@ -11,18 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/engine"
-	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/pace"
 )
 
-const (
-	reportInterval = 100 * time.Millisecond
-	saveInterval   = time.Second
-	// lastSave is how long an interrupted run may take to store its progress.
-	lastSave = 10 * time.Second
-)
+const reportInterval = 100 * time.Millisecond
 
 // Result counts what a run has done.
 type Result struct {
@@ -30,6 +23,7 @@ type Result struct {
 	Succeeded int
 	Failed    int
 	Gone      int
+	Others    int
 }
 
 // Options configure a run.
@@ -41,17 +35,19 @@ type Options struct {
 
 	Filter    func(*engine.Delivery) bool // may be nil
 	DryRun    bool
+	Discard   bool
 	PerSecond float64
 	Progress  func(Result) // may be nil
 }
 
 type run struct {
 	Options
-	client Cluster
-	feeds  []*feed
+	client  Cluster
+	feeds   []*feed
+	noPages error // why progress has to fit its head; nil if it need not
 
-	callbacks                        sync.Mutex // Filter and Progress are called one at a time
-	matched, succeeded, failed, gone atomic.Int64
+	callbacks                                sync.Mutex // Filter and Progress are called one at a time
+	matched, succeeded, failed, gone, others atomic.Int64
 }
 
 // Run replays the route's messages that were given up on, and returns when it has been through
@@ -85,10 +81,13 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 		}
 		guards[topic].trust += trustPerTask
 		r.gone.Add(task.Gone)
+		if task.Merged && !r.DryRun && !r.Discard {
+			r.Route.Log.Warn("the list of drops was too long and has merged ranges; the replay repeats the messages between them, which did not fail",
+				"topic", topic, "partition", task.Partition.ID, "count", task.Progress.Set.Count())
+		}
 		r.feeds = append(r.feeds, newFeed(r, task, guards[topic]))
 	}
-	// Saving before anything is handled shows at once whether progress can be kept.
-	if err := r.save(ctx, r.client); err != nil {
+	if err := r.saveFirst(ctx); err != nil {
 		return Result{}, err
 	}
 	err = errors.Join(r.feedAll(ctx), r.saveLast(ctx))
@@ -121,12 +120,12 @@ func (r *run) width() int { return min(max(r.Workers, 4), 64) }
 
 // feedAll goes through the topics one by one, as a key can be in several.
 func (r *run) feedAll(ctx context.Context) error {
-	ticking, stop := context.WithCancel(ctx)
+	ctx, abort := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer stop()
-	wg.Go(func() { pace.Every(ticking, reportInterval, r.report) })
-	wg.Go(func() { pace.Every(ticking, saveInterval, func() { _ = r.save(ticking, r.client) }) }) // the last save reports errors
+	defer abort(nil)
+	wg.Go(func() { pace.Every(ctx, reportInterval, r.report) })
+	wg.Go(func() { pace.Every(ctx, saveInterval, func() { r.saveMeanwhile(ctx, abort) }) })
 
 	for rest := r.feeds; len(rest) > 0; {
 		group, ctx := errgroup.WithContext(ctx)
@@ -143,7 +142,7 @@ func (r *run) feedAll(ctx context.Context) error {
 }
 
 func (r *run) result() Result {
-	res := Result{Succeeded: int(r.succeeded.Load()), Failed: int(r.failed.Load()), Gone: int(r.gone.Load())}
+	res := Result{Succeeded: int(r.succeeded.Load()), Failed: int(r.failed.Load()), Gone: int(r.gone.Load()), Others: int(r.others.Load())}
 	res.Matched = int(r.matched.Load()) // read last, so that it is never the smaller
 	return res
 }
@@ -154,47 +153,4 @@ func (r *run) report() {
 		defer r.callbacks.Unlock()
 		r.Progress(r.result())
 	}
-}
-
-// save stores the progress that has changed.
-func (r *run) save(ctx context.Context, client Cluster) error {
-	if r.DryRun {
-		return nil
-	}
-	var gone error
-	for _, f := range r.feeds {
-		commit := f.ledger.commit()
-		if f.saved != nil && commit.Equal(*f.saved) {
-			continue
-		}
-		err := client.Retry(ctx, func() error {
-			if err := f.guard.check(client); err != nil {
-				return err
-			}
-			return client.Commit(offsets.ProgressGroup(r.Route.Group, r.Route.Topic), cluster.Outsider,
-				map[cluster.Partition]offsets.Commit{f.task.Partition: commit})
-		})
-		if errors.Is(err, cluster.ErrRecreated) || errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
-			gone = err // the other topics' progress still holds
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		f.saved = &commit
-	}
-	return gone
-}
-
-// saveLast saves even if ctx has ended, which cut the run's own connections.
-func (r *run) saveLast(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), lastSave,
-		errors.New("timed out saving progress; the next run repeats what came after the last save"))
-	defer cancel()
-	client, err := r.Dial(ctx, r.Config)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return r.save(ctx, client)
 }

@@ -238,7 +238,7 @@ func TestFullListsOnManyPartitionsAreCommittedWhole(t *testing.T) {
 		client, err := cluster.Open(t.Context(), f.Addrs, cfg)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = client.Close() })
-		require.NoError(t, client.Retry(t.Context(), func() error { return client.Commit(group, cluster.Outsider, commits) }))
+		require.NoError(t, client.Retry(t.Context(), func() error { return client.Commit(group, cluster.Identity{Generation: -1}, commits) }))
 		stored, err := client.Commits(group, nil, nil)
 		require.NoError(t, err)
 		require.True(t, maps.EqualFunc(commits, stored, offsets.Commit.Equal))

@@ -221,7 +221,7 @@ func TestReplayTakesOnlyItsOwnFromASharedDLQ(t *testing.T) {
 		for name, want := range map[string][]string{orders: numbers(0, 5, 1), refunds: numbers(5, 10, 1)} {
 			f.allowReplay(name, dlq)
 			h := f.spy(succeed)
-			require.Equal(t, shunt.ReplayResult{Matched: 5, Succeeded: 5}, f.replay(topic(name, h.handle), shunt.ReplayOptions{}))
+			require.Equal(t, shunt.ReplayResult{Matched: 5, Succeeded: 5, Others: 15}, f.replay(topic(name, h.handle), shunt.ReplayOptions{}))
 			require.Equal(t, want, h.values())
 			for _, c := range h.all() {
 				require.Equal(t, f.group, c.Retry.LastError)
@@ -245,20 +245,3 @@ func TestReplayKeepsTheTopicsOrderAndWorkerBound(t *testing.T) {
 	})
 }
 
-func TestFullProgressForgetsSuccessesNeverFailures(t *testing.T) {
-	t.Parallel()
-	const n = 16_000
-	g := newGraveyard(t, true, n)
-	scattered := rand.New(rand.NewPCG(3, 4)).Perm(n)
-	failed := g.spy(fail)
-	g.replay(g.topic(func(ctx context.Context, msg *shunt.Message) error {
-		if scattered[number(msg.Value)] < n/2 {
-			return failed.handle(ctx, msg)
-		}
-		return nil
-	}), shunt.ReplayOptions{})
-
-	remaining := distinct(g.remaining())
-	require.Equal(t, n/2, failed.count())
-	require.Len(t, distinct(append(failed.values(), remaining...)), len(remaining), "every failure must remain")
-}

@@ -1,0 +1,124 @@
+package park
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/header"
+)
+
+// noteOrigin remembers the origin of a message that was published again, as the index has only its offset.
+func (l *Lot) noteOrigin(seq int64, rec *sarama.ConsumerMessage) {
+	if header.Sealed(rec) {
+		l.origins[seq] = header.First(rec, "").Origin
+	}
+}
+
+// Origin returns where a message first arrived.
+func (l *Lot) Origin(r Ref) header.Origin {
+	if origin, ok := l.origins[r.m.seq]; ok {
+		return origin
+	}
+	return header.Origin{Topic: l.topic, Partition: l.partition, Offset: r.m.offset}
+}
+
+// Oldest returns the message that was parked first, if one is stored.
+func (l *Lot) Oldest() (Ref, bool) {
+	m := l.shelf.eldest()
+	return Ref{m}, m != nil && l.messages > 0
+}
+
+// A Found is a message that Find has come upon. It holds for as long as the host's lock is held.
+type Found struct {
+	Ref
+	line *line
+}
+
+// Out reports whether Pop has given the message out.
+func (f Found) Out() bool { return f.m.body != nil && f.m.body.out }
+
+// GivenUp reports whether the message only awaits its dead letter.
+func (f Found) GivenUp() bool { return f.line.id == givenUpLine(f.m.seq) }
+
+// Find returns the first message that has the given origin, or is at that place in the main topic. It looks at each one.
+func (l *Lot) Find(at header.Origin) (first Found, ok bool) {
+	here := at.Topic == l.topic && at.Partition == l.partition
+	if !here && len(l.origins) == 0 {
+		return first, false
+	}
+	for _, k := range l.lines {
+		for m := k.head; m != nil; m = m.next {
+			if m.turn != waiting || (!here || m.offset != at.Offset) && l.origins[m.seq] != at {
+				continue
+			}
+			if f := (Found{Ref{m}, k}); !ok || first.GivenUp() || !f.GivenUp() && m.seq < first.m.seq {
+				first, ok = f, true
+			}
+		}
+	}
+	return first, ok
+}
+
+// A Copy is a message's record and state, apart from its lot.
+type Copy struct{ record }
+
+// Decode fills in rec, apart from the topic and partition, and returns the state.
+func (c Copy) Decode(rec *sarama.ConsumerMessage) *State {
+	decode(bytes.Clone(c.payload), rec)
+	return c.state
+}
+
+// Copy returns a function that reads a message, from Kafka if need be. That is called without the host's lock.
+func (l *Lot) Copy(r Ref) func(context.Context) (Copy, error) {
+	seq, at, note := r.m.seq, r.m.at, r.m.note
+	if b := r.m.body; b != nil {
+		c := Copy{record{seq, b.state, b.payload}}
+		return func(context.Context) (Copy, error) { return c, nil }
+	}
+	return func(ctx context.Context) (Copy, error) {
+		recs, _, err := l.journal.store.Read(ctx, l.journal.Partition, at, leastRead)
+		if err != nil {
+			return Copy{}, err
+		}
+		if len(recs) == 0 || l.parse(recs[0]).seq != seq {
+			return Copy{}, fmt.Errorf("%s no longer has the message that was parked at offset %d", l.journal.at(), at)
+		}
+		c := l.parse(recs[0])
+		if note != nil {
+			c.state = note
+		}
+		return Copy{c}, nil
+	}
+}
+
+// Take gives out a message that is not out, wherever it is in its line and whenever that is due. GiveUp must follow at once.
+func (l *Lot) Take(f Found, c Copy) {
+	m, k := f.m, f.line
+	is := func(other *line) bool { return other == k }
+	switch k.stage {
+	case asleep:
+		l.asleep.DeleteFunc(is)
+	case ready:
+		l.ready.DeleteFunc(is)
+	case busy, hungry:
+	}
+	if m.body == nil {
+		l.attach(m, c.record, k)
+	}
+	l.lend(m)
+}
+
+// Hasten makes every line due.
+func (l *Lot) Hasten() {
+	for now := l.now(); l.asleep.Len() > 0; {
+		k := l.asleep.Pop()
+		k.due = now
+		l.schedule(k)
+	}
+}
+
+// Empty reports whether no message waits.
+func (l *Lot) Empty() bool { return len(l.lines) == 0 }

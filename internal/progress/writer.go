@@ -1,0 +1,152 @@
+package progress
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// maxPages bounds the numbers of pages, and so what a damaged head can make a reader do.
+const maxPages = 1 << 16
+
+var errNoRoom = errors.New("the broker has too little room for commit metadata to keep the progress; raise offset.metadata.max.bytes")
+
+// A Writer saves the progress of one partition. It is not safe for concurrent use.
+type Writer struct {
+	group     string
+	partition cluster.Partition
+	pages     []page      // of the last save, in the order of their offsets
+	named     offsets.Set // the numbers of the pages that the stored head may name
+}
+
+type page struct {
+	number int64
+	done   offsets.Set
+	size   int // of its metadata
+}
+
+// NewWriter returns a writer that takes over from the stored head, which names the given pages.
+func NewWriter(group string, partition cluster.Partition, pages offsets.Set) *Writer {
+	return &Writer{group: group, partition: partition, named: pages}
+}
+
+// Save stores exactly what c says. It writes only the pages that have changed.
+func (w *Writer) Save(client Cluster, c offsets.Commit) error {
+	for {
+		limit := client.MetadataLimit()
+		err := w.save(client, c, limit, w.reusable(c, limit), 0)
+		if errors.Is(err, errNoRoom) { // the head has room for the numbers if they are in a row
+			err = w.save(client, c, limit, nil, w.named.End())
+		}
+		if !errors.Is(err, sarama.ErrOffsetMetadataTooLarge) || client.MetadataLimit() == limit {
+			return err
+		}
+	}
+}
+
+// reusable returns the pages that still hold for c. It leaves out those that are half empty, so that they merge.
+func (w *Writer) reusable(c offsets.Commit, limit int) []page {
+	return slices.DeleteFunc(slices.Clone(w.pages), func(p page) bool {
+		from, to := p.done[0].From, p.done.End()
+		return p.size < limit/2 || !slices.Equal(offsets.Span(from, to).Minus(c.Set.Within(from, to)), p.done)
+	})
+}
+
+// save keeps the given pages, and numbers new ones from free on.
+func (w *Writer) save(client Cluster, c offsets.Commit, limit int, kept []page, free int64) error {
+	if c.Pages = nil; len(c.Set) < 2 || spare(c, limit) >= 0 {
+		return w.switchTo(client, c, nil)
+	}
+	hull := offsets.Span(c.Set[0].From, c.Set.End())
+	done := hull.Minus(c.Set)
+	var pages []page
+	var from int64
+	for _, next := range append(kept, page{}) {
+		to := int64(math.MaxInt64)
+		if next.done != nil {
+			to = next.done[0].From
+		}
+		for rest := done.Within(from, to); len(rest) > 0; free++ {
+			for w.named.Has(free) {
+				free++
+			}
+			metadata, n := offsets.Page(c.ID, rest, limit)
+			if n == 0 || free >= maxPages {
+				return errNoRoom
+			}
+			if err := w.store(client, pageGroup(w.group, free), rest[0].From, metadata); err != nil {
+				return err
+			}
+			pages, rest = append(pages, page{free, slices.Clone(rest[:n]), len(metadata)}), rest[n:]
+		}
+		if next.done != nil {
+			pages, from = append(pages, next), next.done.End()
+		}
+	}
+	each := make([]offsets.Set, len(pages))
+	for i, p := range pages {
+		each[i] = offsets.Span(p.number, p.number+1)
+	}
+	if c.Set, c.Pages = hull, offsets.UnionOf(each); len(c.Head()) > limit {
+		return errNoRoom
+	}
+	return w.switchTo(client, c, pages)
+}
+
+// switchTo stores a head whose pages are stored.
+func (w *Writer) switchTo(client Cluster, head offsets.Commit, pages []page) error {
+	w.named = w.named.Union(head.Pages) // a commit that fails may be stored all the same
+	if err := w.store(client, w.group, head.Offset, head.Head()); err != nil {
+		return err
+	}
+	w.named, w.pages = head.Pages, pages
+	return nil
+}
+
+func (w *Writer) store(client Cluster, group string, offset int64, metadata string) error {
+	return client.Store(group, map[cluster.Partition]cluster.Stored{w.partition: {Offset: offset, Metadata: metadata}})
+}
+
+// CheckPages returns an error for which cluster.Denied holds if progress has to make do with its head.
+// It then finds out how much room that has, for Allowance. c must be what Save has just stored.
+func (w *Writer) CheckPages(client Cluster, c offsets.Commit) error {
+	denial := client.MayStore(pageGroup(w.group, 0), w.partition.Topic)
+	if !cluster.Denied(denial) {
+		return denial
+	}
+	for c.Pages = nil; ; {
+		limit := client.MetadataLimit()
+		err := w.store(client, w.group, c.Offset, offsets.Padded(c.Head(), min(limit, offsets.MaxList)))
+		if err == nil {
+			err = w.Save(client, c)
+		}
+		if err == nil {
+			return denial
+		}
+		if client.MetadataLimit() == limit {
+			return fmt.Errorf("find the room for progress: %s", err.Error())
+		}
+	}
+}
+
+// Allowance returns how many more messages are sure to leave the progress c within its head, whichever of them succeed.
+func Allowance(c offsets.Commit, limit int) int {
+	number := len(binary.AppendUvarint(nil, uint64(c.Offset)))
+	return spare(c, limit)*3/4/(2*number) - 1 // each can split a range, as can the offsets before the first
+}
+
+// spare returns the bytes that a head has left beside c's list.
+func spare(c offsets.Commit, limit int) int {
+	if len(c.Set) > offsets.MaxList {
+		return -1
+	}
+	c.Pages = nil
+	return min(limit, offsets.MaxList) - len(c.Head())
+}
