@@ -1,0 +1,1 @@
+DELETE FROM handled WHERE handled_at < now() - interval '30 days';
