@@ -1,6 +1,6 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
-# The benchmark and the fault run are modules of their own, so that their dependencies stay out of go.mod.
-TOOLS := internal/bench internal/chaos
+# The benchmark, the fault run and the PostgreSQL example are modules of their own, so that their dependencies stay out of go.mod.
+TOOLS := internal/bench internal/chaos examples/idempotent
 KAFKA := go run ./internal/cmd/kafka
 BROKER_TESTS := ./internal/suite/... ./internal/brokertest/... ./cmd/...
 # This is too slow with the race detector, which gets a fiftieth of it.
@@ -24,8 +24,8 @@ test-kafka: ## Run the broker tests on Apache Kafka, plain and over TLS with SCR
 	$(KAFKA) -- sh -c 'go test -race -count=1 $(BROKER_TESTS) && go test -count=1 $(MILLION) && \
 		if [ -n "$$SHUNT_SECURE_BROKERS" ]; then SHUNT_SECURE=1 go test -race -count=1 ./internal/suite/...; fi'
 
-test-tools: ## Test the benchmark and the fault run's checker
-	for dir in $(TOOLS); do go -C $$dir test ./... || exit; done
+test-tools: ## Test the benchmark, the fault run's checker and the PostgreSQL example (skipped without PostgreSQL)
+	for dir in $(TOOLS); do go -C $$dir test -count=1 ./... || exit; done # the cache misses changes to cmd/shunt
 
 lint: ## Run golangci-lint on every module
 	for dir in . $(TOOLS); do (cd $$dir && $(GOLANGCI_LINT) run ./...) || exit; done
