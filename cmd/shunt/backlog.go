@@ -25,6 +25,9 @@ type backlog struct {
 	role                role
 	lag, overdue, drops int64
 	late                time.Duration // of the oldest overdue record
+	parked, parkedKeys  int64
+	parkingTopic        string
+	fronts              []front
 }
 
 // members returns how many members group has, and the topics that they subscribe to.
@@ -100,10 +103,13 @@ func (s *session) backlog(ctx context.Context, group, topic string, commits map[
 	for _, e := range extents {
 		commit := commits[e.Partition]
 		dropped = dropped || len(commit.Set) > 0
-		behind := e.set().From(commit.Offset)
+		behind, before := e.set().From(commit.Offset), b.lag
 		if n := behind.Count(); b.role.kind == unknownTopic || b.role.kind != retryTopic && n > smallLag {
 			b.lag += n
 		} else if err := s.each(ctx, e.Partition, behind, func(rec *sarama.ConsumerMessage) { b.add(rec, now) }); err != nil {
+			return nil, err
+		}
+		if err := s.addFronts(ctx, b, group, e, commit, b.lag-before); err != nil {
 			return nil, err
 		}
 	}

@@ -27,6 +27,25 @@ func errNoGroup(group string) error {
 	return fmt.Errorf("group %q has no commits; check its name, and that this user may describe its topics", group)
 }
 
+// checkGroup returns an error if Kafka does not know group, and no record of topic names it.
+func (s *session) checkGroup(ctx context.Context, group, topic string) error {
+	commits, err := s.commits(ctx, group)
+	if err != nil || len(commits) > 0 {
+		return err
+	}
+	if members, _, err := s.members(ctx, group); err != nil || members > 0 {
+		return err
+	}
+	named, err := s.scopes(ctx, topic)
+	if err != nil || slices.ContainsFunc(named, func(o scope) bool { return o.group == group }) {
+		return err
+	}
+	if len(named) == 0 {
+		return errNoGroup(group)
+	}
+	return fmt.Errorf("%w\n%s has no dead letters of that group, only of:%s", errNoGroup(group), topic, asFlags(named))
+}
+
 // dropSources returns, for each of group's registered topics that has recorded drops, the topics
 // that hold them. It fails if the group has no commits at all.
 func (s *session) dropSources(ctx context.Context, group string) ([]replay.Sources, error) {
@@ -41,14 +60,19 @@ func (s *session) dropSources(ctx context.Context, group string) ([]replay.Sourc
 }
 
 func (s *session) sourcesIn(ctx context.Context, group string, commits map[cluster.Partition]offsets.Commit) ([]replay.Sources, error) {
-	holders := map[string]bool{}
+	var holders []string
 	for p, commit := range commits {
 		if len(commit.Set) > 0 {
-			holders[p.Topic] = true
+			holders = append(holders, p.Topic)
 		}
 	}
+	return s.byOwner(ctx, group, holders)
+}
+
+// byOwner sorts some of group's topics by the registered topic that each is consumed for.
+func (s *session) byOwner(ctx context.Context, group string, topics []string) ([]replay.Sources, error) {
 	consumed := map[string][]string{}
-	for _, topic := range slices.Sorted(maps.Keys(holders)) {
+	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
 		role, err := s.roleOf(ctx, topic)
 		if err != nil {
 			return nil, err

@@ -8,28 +8,32 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/internal/header"
 )
 
 const filterHelp = `A time is a date (2027-01-02, meaning its start), a date and time, a time of
 day, RFC 3339, or an age (2h, 3d); without a zone it is local. It is compared
 with the record's timestamp, which for a dead letter is when it failed.`
 
-// An origin says whose message a record is: a group's, from one of its registered topics.
+// A scope says whose message a record is: a group's, from one of its registered topics.
 // An empty field is unknown, or in a filter matches all.
-type origin struct{ group, topic string }
+type scope struct{ group, topic string }
 
-// admits reports whether a record of the other origin is one of o's. As for Router.Replay, a
+// admits reports whether a record of the other scope is one of o's. As for Router.Replay, a
 // record that names no group belongs to every group.
-func (o origin) admits(other origin) bool {
+func (o scope) admits(other scope) bool {
 	return (o.topic == "" || o.topic == other.topic) && (o.group == "" || other.group == "" || o.group == other.group)
 }
 
-// A filter chooses records, in the same way for ls and for replay.
+// A filter chooses records, in the same way for ls, replay and discard.
 type filter struct {
-	origin
+	scope
 	since, until      timeFlag
 	keys, encodedKeys []string
 	errorText         string
+	origins           originsFlag
 
 	// Errors come in runs, so the last verdict is kept.
 	lastError   string
@@ -44,6 +48,7 @@ func (f *filter) register(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.keys, "key", "k", nil, "only those with exactly this `key`; may be repeated")
 	flags.StringArrayVar(&f.encodedKeys, "key-base64", nil, "the same for a binary `key`, in base64")
 	flags.VarP((*textFlag)(&f.errorText), "error", "e", "only those whose error contains this `text`, in any case")
+	flags.Var(&f.origins, "origin", "only those with this `origin`, as in orders/3/1042; may be repeated")
 }
 
 // prepare checks the flags, and must be called before matches.
@@ -63,8 +68,11 @@ func (f *filter) prepare() error {
 	return nil
 }
 
-// matches applies all but the origin. It is not safe for concurrent use.
-func (f *filter) matches(at time.Time, key []byte, errorText string) bool {
+// matches applies all but the scope. It is not safe for concurrent use.
+func (f *filter) matches(at time.Time, key []byte, errorText string, origin header.Origin) bool {
+	if f.origins != nil && !f.origins[shunt.Origin(origin)] {
+		return false
+	}
 	if at.Before(f.since.Time) || !f.until.IsZero() && !at.Before(f.until.Time) {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shunt/shunt"
 	"github.com/shunt/shunt/cmd/shunt/internal/moment"
 )
 
@@ -74,6 +75,26 @@ func (f *textFlag) Set(text string) error {
 		return errors.New("give a value, or leave the flag out")
 	}
 	*f = textFlag(text)
+	return nil
+}
+
+// An originsFlag is a set of origins, which may be separated by commas or lines. It is nil until it is set.
+type originsFlag map[shunt.Origin]bool
+
+func (f *originsFlag) Type() string   { return "origin" }
+func (f *originsFlag) String() string { return "" }
+
+func (f *originsFlag) Set(text string) error {
+	if *f == nil {
+		*f = originsFlag{}
+	}
+	for part := range strings.SplitSeq(strings.ReplaceAll(strings.TrimSpace(text), "\n", ","), ",") {
+		var origin shunt.Origin
+		if err := origin.UnmarshalText([]byte(part)); err != nil {
+			return err
+		}
+		(*f)[origin] = true
+	}
 	return nil
 }
 

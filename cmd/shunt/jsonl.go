@@ -12,13 +12,21 @@ import (
 
 // A jsonPrinter writes a JSON object for each record, on a line of its own. What is unknown is null.
 type jsonPrinter struct {
-	out io.Writer
-	buf []byte // whole lines only
+	out    io.Writer
+	fields func([]byte, *record) []byte // appends an object, but for its closing brace
+	buf    []byte                       // whole lines only
 }
 
 func (p *jsonPrinter) print(r *record) error {
 	const fullBuffer = 60 << 10 // a pipe takes 64 KiB without waiting
-	b, meta := p.buf, &r.meta
+	if p.buf = append(p.fields(p.buf, r), "}\n"...); len(p.buf) < fullBuffer {
+		return nil
+	}
+	return p.flush()
+}
+
+func appendRecord(b []byte, r *record) []byte {
+	meta := &r.meta
 	b = appendText(append(b, `{"topic":`...), r.Topic)
 	b = appendNumber(append(b, `,"partition":`...), int64(r.Partition), 0)
 	b = appendNumber(append(b, `,"offset":`...), r.Offset, 0)
@@ -29,15 +37,11 @@ func (p *jsonPrinter) print(r *record) error {
 	b = appendText(append(b, `,"error":`...), meta.LastError)
 	b = appendNumber(append(b, `,"attempts":`...), int64(meta.Attempts), 1)
 	b = appendText(append(b, `,"group":`...), meta.Group)
+	b = appendText(append(b, `,"origin":`...), meta.Origin.String())
 	b = appendText(append(b, `,"original_topic":`...), meta.OriginalTopic)
 	b = appendNumber(append(b, `,"original_partition":`...), int64(meta.OriginalPartition), 0)
 	b = appendNumber(append(b, `,"original_offset":`...), meta.OriginalOffset, 0)
-	b = appendTime(append(b, `,"original_timestamp":`...), meta.OriginalTimestamp)
-	b = append(b, "}\n"...)
-	if p.buf = b; len(b) < fullBuffer {
-		return nil
-	}
-	return p.flush()
+	return appendTime(append(b, `,"original_timestamp":`...), meta.OriginalTimestamp)
 }
 
 func (p *jsonPrinter) flush() error {

@@ -26,7 +26,7 @@ func TestLagTellsOverdueRetriesFromWaitingOnes(t *testing.T) {
 	require.Subset(t, got[0], map[string]any{"topic": f.orders, "retry_of": nil, "lag": 2.0*smallLag - 1, "overdue": 0.0, "drops": 2.0})
 	require.Subset(t, got[1], map[string]any{"topic": f.retry, "retry_of": f.orders, "lag": 3.0, "overdue": 2.0, "drops": 0.0})
 	require.InDelta(t, (2 * time.Hour).Seconds(), got[1]["late_seconds"], 600)
-	require.Regexp(t, f.orders+` +- +199 +- +- +2\n`+f.retry+` +`+f.orders+` +3 +2 +2h\S+ +0\n$`, f.ok("lag", "--group", f.group))
+	require.Regexp(t, f.orders+` +- +199 +- +- +2 +0 +0\n`+f.retry+` +`+f.orders+` +3 +2 +2h\S+ +0 +0 +0\n\n`, f.ok("lag", "--group", f.group))
 }
 
 func TestTransactionMarkerIsNoLag(t *testing.T) {

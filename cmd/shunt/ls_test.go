@@ -121,7 +121,7 @@ func TestCountOfErrorsThatAllDifferIsBounded(t *testing.T) {
 	p := newErrorPrinter(&console{out: &out})
 	r := record{ConsumerMessage: new(sarama.ConsumerMessage)}
 	for i := range mostErrors + 7 {
-		r.meta.LastError = fmt.Sprint("no order ", i)
+		r.meta.LastError = fmt.Sprint("no order ", i/1000, " ", i%1000)
 		require.NoError(t, p.print(&r))
 	}
 	require.Len(t, p.tallies, mostErrors+1)

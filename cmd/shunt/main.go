@@ -1,11 +1,14 @@
-// Shunt shows and replays the messages that a shunt router gave up on, and shows a group's lag.
+// Shunt shows and moves the messages that a shunt router has waiting, or gave up on.
 //
 // Usage:
 //
-//	shunt ls DLQ                 list a DLQ's records
+//	shunt lag GROUP              show lag, parked messages and drops, and what each partition waits at
+//	shunt ls TOPIC               list a DLQ's records, or a parking topic's keys
 //	shunt ls --group GROUP       list a group's recorded drops
-//	shunt replay DLQ --to TOPIC  publish them again
-//	shunt lag GROUP              show lag, overdue retries and drops by topic
+//	shunt skip GROUP ORIGIN      give up on a message that waits
+//	shunt retry GROUP TOPIC      run the waiting retries now
+//	shunt replay DLQ --to TOPIC  publish dead letters again, or with --from edited ones
+//	shunt discard DLQ            mark dead letters as dealt with
 //
 // "shunt help COMMAND" has the flags and examples, and docs/recovery.md is the runbook.
 package main
@@ -13,6 +16,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -33,14 +37,19 @@ const (
 )
 
 func main() {
+	con := systemConsole()
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
 		// The live heap is a few fetches, so at the default pace a third of the time goes to collecting.
 		debug.SetGCPercent(400)
 		debug.SetMemoryLimit(160 << 20) // a replay holds more, and may share a container with the service
+		con.unlimit = func() {
+			debug.SetGCPercent(50)
+			debug.SetMemoryLimit(math.MaxInt64)
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:], os.Getenv, systemConsole()))
+	os.Exit(run(ctx, os.Args[1:], os.Getenv, con))
 }
 
 // run carries out a command line, and returns the exit status.
@@ -71,8 +80,8 @@ func interruption(err, cause error) error {
 func rootCommand(getenv func(string) string, con *console) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "shunt",
-		Short: "Show and replay the messages that a shunt router gave up on",
-		Long: `Show and replay the messages that a shunt router gave up on.
+		Short: "See and move the messages that a shunt router has waiting, or gave up on",
+		Long: `See and move the messages that a shunt router has waiting, or gave up on.
 
 It never joins the application's group, and creates no topic. Each connection
 flag can be set in the environment: SHUNT_BROKERS for --brokers, SHUNT_TLS_CA
@@ -82,6 +91,7 @@ for --tls-ca, and so on. A password is taken only from SHUNT_SASL_PASSWORD or
   shunt ls orders.dlq --output errors
   shunt replay orders.dlq --to orders.retry
   shunt lag billing
+  shunt skip billing orders/3/1042
 
   # Over TLS, with SCRAM
   shunt lag billing --tls-ca ca.pem --sasl-user oncall --sasl-password-file pw`,
@@ -95,6 +105,6 @@ for --tls-ca, and so on. A password is taken only from SHUNT_SASL_PASSWORD or
 	root.SetErr(con.err)
 	root.SetFlagErrorFunc(usageError)
 	app := &app{con, connect.New(root.PersistentFlags(), getenv)}
-	root.AddCommand(lsCommand(app), replayCommand(app), lagCommand(app))
+	root.AddCommand(lagCommand(app), lsCommand(app), skipCommand(app), retryCommand(app), replayCommand(app), discardCommand(app))
 	return root
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sort"
 
 	"github.com/IBM/sarama"
 
@@ -22,7 +21,7 @@ type part struct {
 	awaits   func(*record) (bool, error) // reports whether it awaits replay; nil to list it either way
 }
 
-func (l *listing) deadLetters(ctx context.Context, s *session) ([]part, error) {
+func (l *listing) records(ctx context.Context, s *session, role role) ([]part, error) {
 	since := sarama.OffsetOldest
 	if l.filter.since.UnixMilli() > 0 {
 		since = l.filter.since.UnixMilli()
@@ -35,25 +34,36 @@ func (l *listing) deadLetters(ctx context.Context, s *session) ([]part, error) {
 	if l.pending {
 		awaits = l.awaitsReplay(ctx, s)
 	}
+	describe := describeFrom(scope{})
+	if role.kind == mainTopic {
+		describe = describePlain
+	}
 	parts := make([]part, len(extents))
 	for i, e := range extents {
-		parts[i] = part{e.Partition, e.set(), describeFrom(origin{}), awaits}
+		parts[i] = part{e.Partition, e.set(), describe, awaits}
 	}
 	return parts, nil
 }
 
-// describeFrom reads a record's headers, and assumes the given origin where they name none.
-func describeFrom(assumed origin) func(*record) {
+// describeFrom reads a record's headers, and assumes the given scope where they name none.
+func describeFrom(assumed scope) func(*record) {
 	return func(r *record) { r.meta = header.Read(r.ConsumerMessage, assumed.topic, assumed.group) }
 }
 
-// awaitsReplay looks up the progress of each origin when it first meets one of its dead letters.
+// describePlain is for a topic whose latest records are not shunt's. Headers there count on a dead letter only, and may be copies otherwise.
+func describePlain(r *record) {
+	if r.meta = header.Read(r.ConsumerMessage, "", ""); r.meta.FailedAt.IsZero() || !r.isLetter() {
+		r.meta = header.Meta{Origin: header.First(r.ConsumerMessage, "").Origin, OriginalPartition: -1, OriginalOffset: -1}
+	}
+}
+
+// awaitsReplay looks up the progress of each scope when it first meets one of its dead letters.
 func (l *listing) awaitsReplay(ctx context.Context, s *session) func(*record) (bool, error) {
-	left := map[origin]map[int32]offsets.Set{}
+	left := map[scope]map[int32]offsets.Set{}
 	return func(r *record) (bool, error) {
-		from := origin{cmp.Or(r.meta.Group, l.filter.group), r.meta.OriginalTopic}
-		if from.group == "" || from.topic == "" {
-			return true, nil // no progress speaks of it
+		from := scope{cmp.Or(r.meta.Group, l.filter.group), r.meta.OriginalTopic}
+		if from.group == "" || !r.isLetter() {
+			return r.isLetter(), nil // no progress speaks of it
 		}
 		if left[from] == nil {
 			tasks, err := replay.Sources{Group: from.group, Topic: from.topic, DLQ: l.dlq}.Plan(ctx, s.client, s.logger())
@@ -65,9 +75,7 @@ func (l *listing) awaitsReplay(ctx context.Context, s *session) func(*record) (b
 				left[from][task.Partition.ID] = task.Progress.Set
 			}
 		}
-		set := left[from][r.Partition]
-		i := sort.Search(len(set), func(i int) bool { return set[i].To > r.Offset })
-		return i < len(set) && set[i].From <= r.Offset, nil
+		return left[from][r.Partition].Has(r.Offset), nil
 	}
 }
 
@@ -82,7 +90,7 @@ func (l *listing) drops(ctx context.Context, s *session) ([]part, error) {
 	var parts []part
 	var gone int64
 	for _, source := range sources {
-		from := origin{source.Group, source.Topic}
+		from := scope{source.Group, source.Topic}
 		if !l.filter.admits(from) {
 			continue
 		}
@@ -91,7 +99,9 @@ func (l *listing) drops(ctx context.Context, s *session) ([]part, error) {
 			return nil, err
 		}
 		for _, task := range tasks {
-			gone += task.Gone
+			if gone += task.Gone; task.Merged {
+				s.note("The drops of %s were too many to list one by one; records between them are shown too.", task.Partition)
+			}
 			parts = append(parts, part{Partition: task.Partition, want: task.Progress.Set, describe: describeDrop(from)})
 		}
 	}
@@ -100,11 +110,11 @@ func (l *listing) drops(ctx context.Context, s *session) ([]part, error) {
 }
 
 // describeDrop leaves the attempts unknown, as a drop records only its offset.
-func describeDrop(from origin) func(*record) {
+func describeDrop(from scope) func(*record) {
 	describeHop := describeFrom(from)
 	return func(r *record) {
 		if r.Topic == from.topic {
-			r.meta.Retry = header.Retry{OriginalPartition: r.Partition, OriginalOffset: r.Offset, OriginalTimestamp: r.Timestamp}
+			r.meta = header.First(r.ConsumerMessage, "")
 		} else {
 			describeHop(r)
 		}

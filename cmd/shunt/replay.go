@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
-	"time"
+	"strings"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/shunt/shunt"
-	"github.com/shunt/shunt/cmd/shunt/internal/escape"
 	"github.com/shunt/shunt/internal/replay"
 )
 
@@ -21,25 +18,27 @@ const batchSize = 2000
 
 // A replaying is one run of replay.
 type replaying struct {
-	dlq    string // empty for drops alone
-	to     string
-	filter filter
-	dryRun bool
-	rate   float64
-	yes    bool
+	choice
+	to   string
+	from string // the name of an edited file; may be empty
+	rate float64
 }
 
 func replayCommand(app *app) *cobra.Command {
 	var r replaying
 	cmd := &cobra.Command{
-		Use:   "replay {DLQ | --group GROUP} --to TOPIC",
+		Use:   "replay {DLQ | --group GROUP | --from FILE} --to TOPIC",
 		Short: "Publish dead letters and recorded drops again",
 		Long: `Publish a topic's dead letters and recorded drops again, with a fresh retry
-budget and their original coordinates. Each key keeps its order.
+budget. Each keeps its origin, and each key its order.
 
 Sent to one of the topic's retry topics, they reach only the group that failed
 them. Sent to the original topic, they reach every group, so that needs
 confirming. --group and --topic are needed only where several are possible.
+
+--from takes a file that "ls --output jsonl" wrote, and in which you have changed
+keys, values or headers. It is checked as a whole, and then its records are
+published in place of their dead letters. A field that is left out stays as it was.
 
 Progress is shared with Router.Replay, in the group GROUP.shunt-replay.TOPIC.
 A run that was stopped resumes, what was published is not published again, and
@@ -50,9 +49,9 @@ what was filtered out stays available.
   shunt replay orders.dlq --to orders.retry --since 2h --error timeout --rate 100
   shunt replay shared.dlq --group billing --to orders --yes
 
+  shunt replay --from edited.jsonl --to orders.retry
   # Recorded drops, where there is no DLQ
   shunt replay --group billing --to orders.retry`,
-		Args: optionalDLQ(&r.dlq),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := r.prepare(); err != nil {
 				return usageError(cmd, err)
@@ -63,17 +62,16 @@ what was filtered out stays available.
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&r.to, "to", "", "the `topic` to publish to: a retry topic, or the original one")
-	flags.BoolVar(&r.dryRun, "dry-run", false, "count only, and write nothing")
+	flags.Var((*textFlag)(&r.from), "from", "publish the edited records of this `file`, or with - of standard input")
 	flags.Float64Var(&r.rate, "rate", 0, "publish at most `n` records a second")
-	flags.BoolVarP(&r.yes, "yes", "y", false, "do not ask for confirmation")
-	r.filter.register(flags)
+	r.register(cmd)
 	return cmd
 }
 
 func (r *replaying) prepare() error {
-	switch {
-	case r.dlq == "" && r.filter.group == "":
-		return errors.New("name a DLQ, or give --group to replay a group's recorded drops")
+	switch r.to = strings.TrimSpace(r.to); {
+	case r.dlq == "" && r.filter.group == "" && r.from == "":
+		return errors.New("name a DLQ, or give --group to replay a group's recorded drops, or --from for an edited file")
 	case r.to == "":
 		return errors.New("--to is missing; name one of the topic's retry topics, or the topic itself")
 	case r.to == r.dlq:
@@ -84,118 +82,77 @@ func (r *replaying) prepare() error {
 	return r.filter.prepare()
 }
 
-func (r *replaying) run(ctx context.Context, s *session) error {
-	target, err := s.target(ctx, r.to)
+func (r *replaying) run(ctx context.Context, s *session) (err error) {
+	var file *editedFile
+	if r.from != "" {
+		if file, err = readEdited(s.console, r.from, r.dlq); err != nil {
+			return err
+		}
+	}
+	to, err := s.target(ctx, r.to)
 	if err != nil {
 		return err
 	}
-	sources, err := s.sources(ctx, r.dlq, r.filter.origin, target)
-	if errors.Is(err, errNothing) {
+	var res shunt.ReplayResult
+	switch sources, err := r.sources(ctx, s, file, to); {
+	case errors.Is(err, errNothing):
 		fmt.Fprintln(s.out, "Nothing to replay.")
-		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
-	}
-	doubt, err := target.check(origin{sources.Group, sources.Topic})
-	if err != nil {
-		return err
-	}
-	if doubt != "" && (r.yes || r.dryRun) {
-		s.note("%s", doubt)
-		doubt = ""
-	}
-	if doubt != "" && !s.attended {
-		return fmt.Errorf("%s\nThere is no terminal to confirm this on; add --yes to go ahead.", doubt) //nolint:staticcheck,revive // sentences for the user
-	}
-
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	out, err := newRepublisher(s, sources, target, abort)
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	router, err := s.router(sources, out.handle)
-	if err != nil {
-		return err
-	}
-	return r.replay(ctx, s, router, sources, doubt)
-}
-
-// router returns a router that knows of the topic what Replay needs. It is never run.
-func (s *session) router(sources replay.Sources, handler shunt.BatchHandlerFunc) (_ *shunt.Router, err error) {
-	router, err := shunt.New(s.brokers, sources.Group, shunt.WithSaramaConfig(s.config), shunt.WithLogger(s.logger()),
-		shunt.WithBufferLimit(64<<20))
-	if err != nil {
-		return nil, err
-	}
-	var steps []shunt.RetryStep
-	for _, topic := range slices.DeleteFunc(slices.Clone(sources.Consumed), func(t string) bool { return t == sources.Topic }) {
-		steps = append(steps, shunt.RetryTopic(topic, 0, 1))
-	}
-	opts := []shunt.TopicOption{shunt.WithRetry(steps...), shunt.WithBatch(batchSize, 10*time.Millisecond)}
-	if sources.DLQ != "" {
-		opts = append(opts, shunt.WithDLQ(sources.DLQ))
-	}
-	defer func() {
-		if v := recover(); v != nil { // Register panics on a bad name, and these come from flags and records
-			err = fmt.Errorf("%v", v)
-		}
-	}()
-	return router.Register(shunt.NewBatchTopic(sources.Topic, handler, opts...)), nil
-}
-
-// replay counts first if anyone is to see the count, has the doubt confirmed if there is one, and publishes.
-func (r *replaying) replay(ctx context.Context, s *session, router *shunt.Router, sources replay.Sources, doubt string) error {
-	opts := shunt.ReplayOptions{PerSecond: r.rate, Filter: func(msg *shunt.Message) bool {
-		return r.filter.matches(msg.Timestamp, msg.Key, msg.Retry.LastError)
-	}}
-	describe := func(n int) string {
-		return escape.Text(fmt.Sprintf("%s of %s, group %s, to %s", count(n, "record"), sources.Topic, sources.Group, r.to))
-	}
-	var planned shunt.ReplayResult
-	if r.dryRun || s.watched {
-		var err error
-		if planned, err = router.Replay(ctx, sources.Topic, shunt.ReplayOptions{Filter: opts.Filter, DryRun: true}); err != nil {
+	default:
+		if res, err = r.publish(ctx, s, sources, file, to); err != nil {
 			return err
 		}
 	}
-	if r.dryRun {
-		fmt.Fprintf(s.out, "Would publish %s.\n", describe(planned.Matched))
-		s.reportGone(planned.Gone)
-		return nil
+	if file != nil && res.Matched < len(file.edits) {
+		s.note("Passed over %s of the file: no longer pending, or not chosen.", count(len(file.edits)-res.Matched, "record"))
 	}
-	if doubt != "" && planned.Matched > 0 {
-		s.note("%s", doubt)
-		if err := s.confirm(ctx, "Publish "+describe(planned.Matched)+"?"); err != nil {
-			return err
-		}
-	} else if doubt != "" {
-		opts.Filter = func(*shunt.Message) bool { return false } // one that has arrived since was not confirmed
-	}
-	if planned.Matched > 0 {
-		opts.Progress = s.progress(planned.Matched)
-	}
-
-	res, err := router.Replay(ctx, sources.Topic, opts)
-	s.eraseLine()
-	if err == nil || res.Matched > 0 {
-		fmt.Fprintf(s.out, "Published %s.\n", describe(res.Succeeded))
-		s.reportGone(res.Gone)
-	}
-	if err != nil && res.Succeeded > 0 {
-		s.note("Run the same command again to resume.")
-	}
-	if err == nil && res.Failed > 0 {
-		err = fmt.Errorf("too large for %s: %s, left for a later replay; raise its max.message.bytes, or use Router.Replay",
+	if res.Failed > 0 {
+		return fmt.Errorf("too large for %s: %s, left for a later replay; raise its max.message.bytes, or use Router.Replay",
 			r.to, count(res.Failed, "record"))
 	}
-	return err
+	return nil
 }
 
-// progress returns a function that draws a bar on the terminal.
-func (c *console) progress(total int) func(shunt.ReplayResult) {
-	bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(c.err), progressbar.OptionSetWidth(24),
-		progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("records"))
-	return func(res shunt.ReplayResult) { _ = bar.Set(min(res.Succeeded+res.Failed, total)) }
+func (r *replaying) sources(ctx context.Context, s *session, file *editedFile, to target) (replay.Sources, error) {
+	if file == nil {
+		return s.sources(ctx, r.dlq, r.filter.scope, to)
+	}
+	from, err := file.check(ctx, s, r.filter.scope, to)
+	if err != nil {
+		return replay.Sources{}, err
+	}
+	return s.sources(ctx, file.dlq, from, to)
+}
+
+func (r *replaying) publish(ctx context.Context, s *session, sources replay.Sources, file *editedFile, to target) (none shunt.ReplayResult, err error) {
+	d := deed{verb: "Publish", past: "Published", where: ", to " + r.to, sources: sources, opts: shunt.ReplayOptions{PerSecond: r.rate}}
+	if d.doubt, err = to.check(sources); err != nil {
+		return none, err
+	}
+	waits := new(ahead)
+	if to.name != sources.Topic {
+		if waits, err = s.aheadIn(ctx, to, sources.Group); err != nil {
+			return none, err
+		}
+	}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	out, err := newRepublisher(s, sources, to, file, abort)
+	if err != nil {
+		return none, err
+	}
+	defer out.Close()
+	d.handler = func(ctx context.Context, msgs []*shunt.Message) error {
+		defer waits.published(msgs)
+		return out.handle(ctx, msgs)
+	}
+	if file != nil {
+		d.opts.Filter = func(msg *shunt.Message) bool { return file.editOf(msg) != nil }
+	}
+	res, err := r.carryOut(ctx, s, d)
+	if res.Matched > 0 {
+		waits.report(s.console, r.to, sources)
+	}
+	return res, err
 }

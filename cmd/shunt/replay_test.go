@@ -149,7 +149,7 @@ func TestReplayRefusesTopicsThatMakeNoSense(t *testing.T) {
 	require.Contains(t, f.fails("replay", f.dlq, "--to", f.retry), "shows no retries")
 	require.Contains(t, f.fails("replay", otherRetry, "--yes", "--to", f.orders), "not a DLQ")
 	require.Contains(t, f.fails("replay", f.orders, "--yes", "--to", f.retry), "holds no dead letters")
-	require.Contains(t, f.fails("replay", f.dlq, "--yes", "--to", f.retry, "-g", "g", "-t", "a b"), "not a legal topic name")
+	require.Contains(t, f.fails("replay", f.dlq, "--yes", "--to", f.retry, "-g", f.group, "-t", "a b"), "not a legal topic name")
 	require.Len(t, f.values(f.dlq, "--pending"), 1)
 }
 

@@ -23,17 +23,18 @@ type republisher struct {
 	*shunt.Publisher
 	group string
 	to    target
+	file  *editedFile             // may be nil
 	abort context.CancelCauseFunc // ends the replay
 }
 
-func newRepublisher(s *session, sources replay.Sources, to target, abort context.CancelCauseFunc) (*republisher, error) {
+func newRepublisher(s *session, sources replay.Sources, to target, file *editedFile, abort context.CancelCauseFunc) (*republisher, error) {
 	config := *s.config
 	config.Producer.Partitioner = sarama.NewMurmur2Partitioner // as the router places hops
 	if to.name == sources.Topic {
 		config.Producer.Partitioner = func(topic string) sarama.Partitioner { return homing{sarama.NewMurmur2Partitioner(topic)} }
 	}
 	publisher, err := shunt.NewPublisher(s.brokers, shunt.WithPublisherSaramaConfig(&config))
-	return &republisher{publisher, sources.Group, to, abort}, err
+	return &republisher{publisher, sources.Group, to, file, abort}, err
 }
 
 // A homing partitioner returns a record to its original partition, where the rest of its key's
@@ -77,6 +78,9 @@ func (r *republisher) handle(ctx context.Context, msgs []*shunt.Message) error {
 
 // readdress turns msg into a hop that is due now and has used no attempt. It returns scratch for reuse.
 func (r *republisher) readdress(msg *shunt.Message, now time.Time, scratch []sarama.RecordHeader) []sarama.RecordHeader {
+	if r.file != nil {
+		r.file.editOf(msg).Apply(msg)
+	}
 	meta := header.Meta{Retry: header.Retry(*msg.Retry), Origin: header.Origin(msg.Origin()), Group: r.group}
 	meta.Attempts, meta.StepAttempt, meta.NotBefore = 0, 0, now
 	msg.Topic, msg.Partition, msg.Timestamp = r.to.name, meta.OriginalPartition, now

@@ -3,18 +3,20 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/park"
 )
 
 // A role is what a topic is used for. Chains are in the application's code, so only records can tell.
 type role struct {
-	kind   kind
-	origin // of the hops on a retry topic
+	kind  kind
+	scope // of the hops on a retry topic
 }
 
 type kind int
@@ -38,14 +40,21 @@ func (s *session) roleOf(ctx context.Context, topic string) (role, error) {
 	fullest := slices.MaxFunc(extents, func(a, b extent) int { return cmp.Compare(a.To-a.From, b.To-b.From) })
 	var best role
 	votes := map[role]int{}
-	err = s.each(ctx, fullest.Partition, fullest.set().From(fullest.To-sampleSize), func(rec *sarama.ConsumerMessage) {
+	poll := func(rec *sarama.ConsumerMessage) {
 		vote := roleShownBy(rec)
 		if votes[vote]++; votes[vote] >= votes[best] {
 			best = vote
 		}
-	})
+	}
+	err = s.each(ctx, fullest.Partition, fullest.set().From(fullest.To-sampleSize), poll)
+	if err == nil && len(votes) == 0 { // compaction has taken the latest
+		var first *sarama.ConsumerMessage
+		if first, err = s.first(ctx, fullest); first != nil {
+			poll(first)
+		}
+	}
 	if cluster.Denied(err) {
-		s.note("Cannot tell whether %s is a retry topic, as this user may not read it.", topic)
+		s.note("Cannot tell what kind of topic %s is, as this user may not read it.", topic)
 		return role{}, nil
 	}
 	return best, err
@@ -54,12 +63,26 @@ func (s *session) roleOf(ctx context.Context, topic string) (role, error) {
 func roleShownBy(rec *sarama.ConsumerMessage) role {
 	meta := header.Read(rec, rec.Topic, "")
 	switch {
+	case park.IsRecord(rec):
+		return role{kind: parkingTopic}
 	case meta.OriginalTopic == rec.Topic:
 		return role{kind: mainTopic}
 	case !meta.FailedAt.IsZero():
 		return role{kind: dlqTopic}
 	default:
-		return role{retryTopic, origin{meta.Group, meta.OriginalTopic}}
+		return role{retryTopic, scope{meta.Group, meta.OriginalTopic}}
+	}
+}
+
+// notADLQ says what topic, which has this role, is instead.
+func (r role) notADLQ(topic string) string {
+	switch r.kind {
+	case retryTopic:
+		return fmt.Sprintf("%s is a retry topic of %s, not a DLQ; its records run when they are due", topic, r.topic)
+	case parkingTopic:
+		return topic + " is a parking topic, not a DLQ; its messages run when they are due"
+	default:
+		return topic + " holds no dead letters of shunt's; it is a main topic, or a DLQ that another program writes"
 	}
 }
 

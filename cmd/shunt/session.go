@@ -83,3 +83,24 @@ func (s *session) each(ctx context.Context, p cluster.Partition, want offsets.Se
 		return nil
 	})
 }
+
+// first returns the first record of e, or nil.
+func (s *session) first(ctx context.Context, e extent) (*sarama.ConsumerMessage, error) {
+	scanner := s.client.NewScanner()
+	defer scanner.Close()
+	scanner.Resize(16 << 10)
+	for chunk := (cluster.Chunk{Next: e.From}); chunk.Next < e.To; {
+		from := chunk.Next
+		err := s.client.Retry(ctx, func() (err error) {
+			chunk, err = scanner.Advance(ctx, e.Partition, from)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("read %s at offset %d: %w", e.Partition, from, err)
+		}
+		if len(chunk.Records) > 0 && chunk.Records[0].Offset < e.To {
+			return chunk.Records[0], nil
+		}
+	}
+	return nil, nil
+}

@@ -18,10 +18,10 @@ import (
 
 var errNothing = errors.New("nothing to replay")
 
-// sources finds out whose messages a replay is about, where the flags do not say, and where they are.
-func (s *session) sources(ctx context.Context, dlq string, from origin, to target) (none replay.Sources, err error) {
+// sources finds out whose messages a run is about, where the flags do not say, and where they are.
+func (s *session) sources(ctx context.Context, dlq string, from scope, to target) (none replay.Sources, err error) {
 	if dlq != "" {
-		if from, err = s.originIn(ctx, dlq, from, to); err != nil {
+		if from, err = s.scopeIn(ctx, dlq, from, to); err != nil {
 			return none, err
 		}
 	}
@@ -37,9 +37,9 @@ func (s *session) sources(ctx context.Context, dlq string, from origin, to targe
 		return none, err
 	}
 	if from.topic == "" {
-		var found []origin
+		var found []scope
 		for _, d := range dropped {
-			found = append(found, origin{d.Group, d.Topic})
+			found = append(found, scope{d.Group, d.Topic})
 		}
 		if from, err = choose(found, to); err != nil {
 			return none, err
@@ -52,32 +52,34 @@ func (s *session) sources(ctx context.Context, dlq string, from origin, to targe
 	return sources, nil
 }
 
-// originIn completes wanted from the dead letters in dlq.
-func (s *session) originIn(ctx context.Context, dlq string, wanted origin, to target) (origin, error) {
+// scopeIn completes wanted from the dead letters in dlq.
+func (s *session) scopeIn(ctx context.Context, dlq string, wanted scope, to target) (scope, error) {
 	role, err := s.roleOf(ctx, dlq)
 	switch {
 	case err != nil:
-		return origin{}, err
-	case role.kind == retryTopic:
-		return origin{}, fmt.Errorf("%s is a retry topic of %s, not a DLQ; its records run when they are due", dlq, role.topic)
-	case wanted.group != "" && wanted.topic != "":
-		return wanted, nil
+		return scope{}, err
+	case role.kind == retryTopic, role.kind == parkingTopic:
+		return scope{}, errors.New(role.notADLQ(dlq))
+	case wanted.group != "":
+		if err := s.checkGroup(ctx, wanted.group, dlq); err != nil || wanted.topic != "" && role.kind != mainTopic {
+			return wanted, err
+		}
 	}
-	all, err := s.origins(ctx, dlq)
+	all, err := s.scopes(ctx, dlq)
 	if err != nil {
-		return origin{}, err
+		return scope{}, err
 	}
-	found := map[origin]bool{}
+	found := map[scope]bool{}
 	for _, o := range all {
 		if wanted.admits(o) {
-			found[origin{cmp.Or(o.group, wanted.group), o.topic}] = true
+			found[scope{cmp.Or(o.group, wanted.group), o.topic}] = true
 		}
 	}
 	switch {
 	case len(found) == 0 && len(all) > 0:
-		return origin{}, fmt.Errorf("%s has no dead letters of that group and topic, only of:%s", dlq, asFlags(all))
+		return scope{}, fmt.Errorf("%s has no dead letters of that group and topic, only of:%s", dlq, asFlags(all))
 	case len(found) == 0 && role.kind == mainTopic:
-		return origin{}, fmt.Errorf("%s holds no dead letters: its records name no other topic as their origin", dlq)
+		return scope{}, errors.New(role.notADLQ(dlq))
 	case len(found) == 0 && wanted.group != "":
 		return wanted, nil // it may have drops
 	}
@@ -88,22 +90,22 @@ func (s *session) originIn(ctx context.Context, dlq string, wanted origin, to ta
 	return from, err
 }
 
-// origins returns the groups and topics that the dead letters in dlq name.
-func (s *session) origins(ctx context.Context, dlq string) ([]origin, error) {
+// scopes returns the groups and topics that the dead letters in dlq name.
+func (s *session) scopes(ctx context.Context, dlq string) ([]scope, error) {
 	const most = 1000 // bounds the memory that stray headers can take
 	extents, err := s.extents(ctx, dlq, sarama.OffsetOldest)
 	if err != nil {
 		return nil, err
 	}
-	found := map[origin]bool{}
-	var last origin
+	found := map[scope]bool{}
+	var last scope
 	for _, e := range extents {
 		err := s.each(ctx, e.Partition, e.set(), func(rec *sarama.ConsumerMessage) {
 			if last.group != "" && header.BelongsTo(rec.Headers, last.topic, last.group) {
 				return // the usual case, at a fraction of the cost
 			}
 			if meta := header.Read(rec, "", ""); meta.OriginalTopic != "" && meta.OriginalTopic != dlq && len(found) < most {
-				last = origin{meta.Group, meta.OriginalTopic}
+				last = scope{meta.Group, meta.OriginalTopic}
 				found[last] = true
 			}
 		})
@@ -114,31 +116,31 @@ func (s *session) origins(ctx context.Context, dlq string) ([]origin, error) {
 	// Dead letters that name no group go with those of their topic that do.
 	for o := range found {
 		if o.group != "" {
-			delete(found, origin{topic: o.topic})
+			delete(found, scope{topic: o.topic})
 		}
 	}
 	return slices.Collect(maps.Keys(found)), nil
 }
 
-// choose returns the only origin, or else the only one that suits the target.
-func choose(found []origin, to target) (origin, error) {
-	if suited := slices.DeleteFunc(slices.Clone(found), func(o origin) bool { return !to.suits(o) }); len(suited) > 0 {
+// choose returns the only scope, or else the only one that suits the target.
+func choose(found []scope, to target) (scope, error) {
+	if suited := slices.DeleteFunc(slices.Clone(found), func(o scope) bool { return !to.suits(o) }); len(suited) > 0 {
 		found = suited
 	}
 	switch len(found) {
 	case 0:
-		return origin{}, errNothing
+		return scope{}, errNothing
 	case 1:
 		return found[0], nil
 	default:
-		return origin{}, fmt.Errorf("a replay is for one group and one topic; add one of:%s", asFlags(found))
+		return scope{}, fmt.Errorf("a run is for one group and one topic; add one of:%s", asFlags(found))
 	}
 }
 
-// asFlags returns the flags that choose each origin, on a line of its own.
-func asFlags(origins []origin) string {
+// asFlags returns the flags that choose each scope, on a line of its own.
+func asFlags(scopes []scope) string {
 	var lines []string
-	for _, o := range origins {
+	for _, o := range scopes {
 		flags := "--topic " + o.topic
 		if o.group != "" {
 			flags = "--group " + o.group + " " + flags

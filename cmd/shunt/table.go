@@ -142,25 +142,26 @@ func bytesCell(data []byte) string {
 // A recordPrinter writes a row for each record.
 type recordPrinter struct {
 	*grid
-	drops bool
+	first int // column; only drops can be in several topics
 }
 
 func newRecordPrinter(con *console, drops bool) *recordPrinter {
-	topic := "ORIGIN"
-	if drops {
-		topic = "TOPIC"
+	columns := []column{
+		{title: "TOPIC", elastic: true}, {title: "PART", numeric: true}, {title: "OFFSET", numeric: true}, timeColumn("TIME"), {title: "ORIGIN", elastic: true},
+		{title: "KEY", elastic: true}, {title: "ERROR", elastic: true}, {title: "VALUE", elastic: true},
 	}
-	return &recordPrinter{drops: drops, grid: newGrid(con,
-		column{title: "PART", numeric: true}, column{title: "OFFSET", numeric: true}, timeColumn("TIME"), column{title: topic, elastic: true},
-		column{title: "KEY", elastic: true}, column{title: "ERROR", elastic: true}, column{title: "VALUE", elastic: true},
-	)}
+	p := &recordPrinter{first: 1}
+	if drops {
+		p.first = 0
+	}
+	p.grid = newGrid(con, columns[p.first:]...)
+	return p
 }
 
 func (p *recordPrinter) print(r *record) error {
-	topic := r.meta.OriginalTopic
-	if p.drops {
-		topic = r.Topic // where the partition and offset are
+	cells := []string{
+		r.Topic, strconv.Itoa(int(r.Partition)), strconv.FormatInt(r.Offset, 10), timeCell(r.Timestamp), r.meta.Origin.String(),
+		bytesCell(r.Key), r.meta.LastError, bytesCell(r.Value),
 	}
-	return p.add(strconv.Itoa(int(r.Partition)), strconv.FormatInt(r.Offset, 10), timeCell(r.Timestamp), topic,
-		bytesCell(r.Key), r.meta.LastError, bytesCell(r.Value))
+	return p.add(cells[p.first:]...)
 }

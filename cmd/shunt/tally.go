@@ -8,42 +8,51 @@ import (
 	"time"
 )
 
-// mostErrors bounds the rows of a count, since errors that quote an ID are all different.
+// mostErrors bounds the rows of a count, since errors that quote their message can all be different.
 const mostErrors = 10_000
 
-// An errorPrinter counts records by origin and error, and writes the commonest first.
+// An errorPrinter counts records by scope and by error, IDs aside, and writes the commonest first.
 type errorPrinter struct {
 	*grid
-	tallies map[cause]*tally
+	tallies               map[cause]*tally
+	lastError, lastMasked string
 }
 
 type cause struct {
-	origin
+	scope
 	text string
 }
 
 type tally struct {
 	cause
+	shown string // the error, for as long as all are the same, and then its masked form
 	count int
 	last  time.Time
 }
 
 func newErrorPrinter(con *console) *errorPrinter {
 	return &errorPrinter{tallies: map[cause]*tally{}, grid: newGrid(con,
-		column{title: "COUNT", numeric: true}, column{title: "GROUP"}, column{title: "ORIGIN"}, timeColumn("LAST"), column{title: "ERROR"},
+		column{title: "COUNT", numeric: true}, column{title: "GROUP"}, column{title: "TOPIC"}, timeColumn("LAST"), column{title: "ERROR"},
 	)}
 }
 
 func (p *errorPrinter) print(r *record) error {
-	c := cause{r.origin(), r.meta.LastError}
+	text := r.meta.LastError
+	if text != p.lastError {
+		p.lastError, p.lastMasked = text, mask(text)
+	}
+	c := cause{r.scope(), p.lastMasked}
 	t := p.tallies[c]
 	if t == nil && len(p.tallies) >= mostErrors {
-		c = cause{text: "(other errors)"}
+		text = "(other errors)"
+		c = cause{text: text}
 		t = p.tallies[c]
 	}
 	if t == nil {
-		t = &tally{cause: c}
+		t = &tally{cause: c, shown: text}
 		p.tallies[c] = t
+	} else if t.shown != text {
+		t.shown = c.text
 	}
 	t.count++
 	if r.Timestamp.After(t.last) {
@@ -54,7 +63,7 @@ func (p *errorPrinter) print(r *record) error {
 
 func (p *errorPrinter) flush() error {
 	for _, t := range slices.SortedFunc(maps.Values(p.tallies), commonestFirst) {
-		if err := p.add(strconv.Itoa(t.count), t.group, t.topic, timeCell(t.last), t.text); err != nil {
+		if err := p.add(strconv.Itoa(t.count), t.group, t.topic, timeCell(t.last), t.shown); err != nil {
 			return err
 		}
 	}

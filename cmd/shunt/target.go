@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/replay"
 )
 
 // A target is the topic that a replay publishes to.
@@ -42,19 +43,19 @@ func (s *session) target(ctx context.Context, name string) (target, error) {
 	return target{name, role, settings["message.timestamp.type"] == "CreateTime"}, nil
 }
 
-// check returns an error if messages of the given origin have no business on t, and otherwise
+// check returns an error if the messages of sources have no business on t, and otherwise
 // the doubt that the user must confirm, if there is one.
-func (t target) check(from origin) (doubt string, err error) {
-	switch {
+func (t target) check(sources replay.Sources) (doubt string, err error) {
+	switch from := (scope{sources.Group, sources.Topic}); {
 	case t.name == from.topic:
 		return fmt.Sprintf("%s is the original topic: every group that reads it gets these records again, not only %s.", t.name, from.group), nil
-	case t.role.kind == dlqTopic:
+	case t.role.kind == dlqTopic, t.name == sources.DLQ:
 		return "", fmt.Errorf("--to %s holds dead letters; name a retry topic of %s, or %[2]s itself", t.name, from.topic)
 	case t.role.kind != retryTopic:
 		return fmt.Sprintf("%s shows no retries of %s. The records count as replayed even if group %s does not read it.", t.name, from.topic, from.group), nil
 	case t.role.topic != from.topic:
 		return "", fmt.Errorf("--to %s is a retry topic of %s, whose handler would get messages of %s", t.name, t.role.topic, from.topic)
-	case !from.admits(t.role.origin):
+	case !from.admits(t.role.scope):
 		return fmt.Sprintf("%s holds the retries of group %s, which would get these records of group %s.", t.name, t.role.group, from.group), nil
 	default:
 		return "", nil
@@ -62,6 +63,6 @@ func (t target) check(from origin) (doubt string, err error) {
 }
 
 // suits reports whether t is the topic of from, or one of its retry topics.
-func (t target) suits(from origin) bool {
+func (t target) suits(from scope) bool {
 	return t.name == from.topic || t.role.kind == retryTopic && t.role.admits(from)
 }

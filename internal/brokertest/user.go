@@ -42,13 +42,19 @@ func (b *Broker) User() User {
 // AllowTopics grants the user one operation on the topics.
 func (b *Broker) AllowTopics(user User, op kadm.ACLOperation, topics ...string) {
 	b.t.Helper()
-	b.allow(user, op, kadm.NewACLs().Topics(topics...), len(topics))
+	b.allow(user, op, kadm.NewACLs().Topics(topics...).ResourcePatternType(kadm.ACLPatternLiteral), len(topics))
 }
 
 // AllowGroups grants the user one operation on the groups.
 func (b *Broker) AllowGroups(user User, op kadm.ACLOperation, groups ...string) {
 	b.t.Helper()
-	b.allow(user, op, kadm.NewACLs().Groups(groups...), len(groups))
+	b.allow(user, op, kadm.NewACLs().Groups(groups...).ResourcePatternType(kadm.ACLPatternLiteral), len(groups))
+}
+
+// AllowGroupPrefix grants the user one operation on the groups whose names begin with prefix.
+func (b *Broker) AllowGroupPrefix(user User, op kadm.ACLOperation, prefix string) {
+	b.t.Helper()
+	b.allow(user, op, kadm.NewACLs().Groups(prefix).ResourcePatternType(kadm.ACLPatternPrefixed), 1)
 }
 
 // allow returns once the broker enforces the ACLs, which name n resources.
@@ -58,7 +64,7 @@ func (b *Broker) allow(user User, op kadm.ACLOperation, acls *kadm.ACLBuilder, n
 		return
 	}
 	ctx := Context(b.t)
-	acls.Allow("User:" + user.Name).AllowHosts("*").Operations(op).ResourcePatternType(kadm.ACLPatternLiteral)
+	acls.Allow("User:" + user.Name).AllowHosts("*").Operations(op)
 	created, err := b.Admin.CreateACLs(ctx, acls)
 	require.NoError(b.t, err)
 	for _, result := range created {

@@ -51,11 +51,11 @@ func (w *Writer) Save(client Cluster, c offsets.Commit) error {
 	}
 }
 
-// reusable returns the pages that still hold for c. It leaves out those that are half empty, so that they merge.
+// reusable returns the pages that still hold for c. It leaves out those that are not full, so that they merge.
 func (w *Writer) reusable(c offsets.Commit, limit int) []page {
 	return slices.DeleteFunc(slices.Clone(w.pages), func(p page) bool {
 		from, to := p.done[0].From, p.done.End()
-		return p.size < limit/2 || !slices.Equal(offsets.Span(from, to).Minus(c.Set.Within(from, to)), p.done)
+		return p.size < limit*7/8 || !slices.Equal(offsets.Span(from, to).Minus(c.Set.Within(from, to)), p.done)
 	})
 }
 

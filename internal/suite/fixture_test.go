@@ -122,6 +122,13 @@ func (f *fixture) allowReplay(topic string, dlq ...string) {
 	f.allowGroups(kadm.OpRead, f.group+".shunt-replay."+topic)
 }
 
+// allowRecovery grants the one permission that instructions, and progress of any size, take.
+func (f *fixture) allowRecovery() {
+	if f.user != nil {
+		f.AllowGroupPrefix(*f.user, kadm.OpRead, f.group+".shunt-replay.")
+	}
+}
+
 // offset returns the group's committed offset for a partition, or 0 if it has none.
 func (f *fixture) offset(topic string, partition int32) int64 {
 	return max(f.Committed(f.group, topic, partition).Offset, 0)

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/cmd/shunt/internal/edits"
+	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/offsets"
+)
+
+// An editedFile is the file of replay --from.
+type editedFile struct {
+	name  string
+	edits map[shunt.Origin]*edits.Edit // by where their records are
+
+	// What check finds out.
+	dlq    string // empty if it has only drops
+	scopes map[scope]bool
+	fault  error // of the first line that has one
+	faulty int   // that line
+}
+
+func readEdited(con *console, name, dlq string) (_ *editedFile, err error) {
+	in := con.in
+	if name != "-" {
+		file, err := os.Open(name) //nolint:gosec // the user names it
+		if err != nil {
+			return nil, fmt.Errorf("--from: %w", err)
+		}
+		defer file.Close()
+		in = file
+	}
+	con.willHoldMuch()
+	f := &editedFile{name: name, dlq: dlq, scopes: map[scope]bool{}}
+	if f.edits, err = edits.Read(in, dlq); err == nil && len(f.edits) == 0 {
+		err = errors.New("it holds no record")
+	}
+	if err != nil {
+		return nil, f.refuse(err)
+	}
+	return f, nil
+}
+
+func (f *editedFile) refuse(err error) error {
+	return fmt.Errorf("--from %s: %w\nNothing was published.", f.name, err) //nolint:staticcheck,revive // the last words that the user reads
+}
+
+func (f *editedFile) editOf(msg *shunt.Message) *edits.Edit {
+	return f.edits[shunt.Origin{Topic: msg.Topic, Partition: msg.Partition, Offset: msg.Offset}]
+}
+
+func (f *editedFile) blame(e *edits.Edit, format string, args ...any) {
+	if f.fault == nil || e.Line < f.faulty {
+		f.fault, f.faulty = fmt.Errorf("line %d: %w", e.Line, fmt.Errorf(format, args...)), e.Line
+	}
+}
+
+// check holds each line against its record in Kafka, and returns whose messages the file is about, as far as the flags leave that open.
+func (f *editedFile) check(ctx context.Context, s *session, wanted scope, to target) (scope, error) {
+	byTopic := map[string]map[int32][]int64{}
+	for place := range f.edits {
+		if byTopic[place.Topic] == nil {
+			byTopic[place.Topic] = map[int32][]int64{}
+		}
+		byTopic[place.Topic][place.Partition] = append(byTopic[place.Topic][place.Partition], place.Offset)
+	}
+	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
+		if err := f.checkTopic(ctx, s, topic, byTopic[topic], wanted.group); err != nil {
+			return scope{}, err
+		}
+	}
+	if f.fault != nil {
+		return scope{}, f.refuse(f.fault)
+	}
+	return choose(slices.DeleteFunc(slices.Collect(maps.Keys(f.scopes)), func(o scope) bool { return !wanted.admits(o) }), to)
+}
+
+func (f *editedFile) checkTopic(ctx context.Context, s *session, topic string, listed map[int32][]int64, group string) error {
+	extents, err := s.extents(ctx, topic, sarama.OffsetOldest)
+	var role role
+	if err == nil {
+		role, err = s.roleOf(ctx, topic)
+	}
+	if err != nil && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) && !errors.Is(err, sarama.ErrInvalidTopic) {
+		return err
+	}
+	for id, all := range listed {
+		slices.Sort(all)
+		var want offsets.Set
+		for _, offset := range all {
+			if place := (shunt.Origin{Topic: topic, Partition: id, Offset: offset}); int(id) >= len(extents) || offset >= extents[id].To {
+				f.blame(f.edits[place], "there is no record %s", place)
+			} else {
+				want = want.Extend(offsets.Range{From: offset, To: offset + 1})
+			}
+		}
+		if err := s.each(ctx, cluster.Partition{Topic: topic, ID: id}, want, func(rec *sarama.ConsumerMessage) { f.checkRecord(rec, role, group) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *editedFile) checkRecord(rec *sarama.ConsumerMessage, role role, group string) {
+	place := header.PlaceOf(rec)
+	e, r := f.edits[shunt.Origin(place)], record{ConsumerMessage: rec}
+	r.meta = header.Read(rec, "", "")
+	switch letter := rec.Topic == f.dlq || role.kind == dlqTopic || r.isLetter() && !r.meta.FailedAt.IsZero(); {
+	case letter && !r.isLetter():
+		f.blame(e, "%s is not a dead letter of shunt's", place)
+	case letter && f.dlq != "" && f.dlq != rec.Topic:
+		f.blame(e, "it is from %s, and a replay takes one DLQ, here %s", rec.Topic, f.dlq)
+	case letter:
+		f.dlq = rec.Topic
+	default:
+		describeDrop(scope{topic: role.owner(rec.Topic)})(&r)
+	}
+	from := scope{cmp.Or(r.meta.Group, e.Group, group), r.meta.OriginalTopic}
+	switch {
+	case !e.Fits(&r.meta):
+		f.blame(e, "the record at %s has the origin %s, and the line says otherwise; edit only keys, values and headers", place, r.meta.Origin)
+	case from.group == "":
+		f.blame(e, "neither the line nor its record names a group; give --group")
+	}
+	f.scopes[from] = true
+}

@@ -1,0 +1,211 @@
+// Package edits reads a listing in JSON Lines that a person has changed.
+package edits
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unique"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/internal/header"
+)
+
+// An Edit is one record of the file. What it leaves out stays as it is in Kafka.
+type Edit struct {
+	Line  int
+	Group string // may be empty
+
+	key, value                   []byte
+	headers                      []shunt.Header
+	hasKey, hasValue, hasHeaders bool
+
+	// What it says of the record's origin; each may be missing.
+	origin            *shunt.Origin
+	partition, offset *int64
+}
+
+// Apply gives msg the key, value and headers that e has.
+func (e *Edit) Apply(msg *shunt.Message) {
+	if e.hasKey {
+		msg.Key = e.key
+	}
+	if e.hasValue {
+		msg.Value = e.value
+	}
+	if e.hasHeaders {
+		msg.Headers = slices.Clone(e.headers)
+	}
+}
+
+// Fits reports whether e can have been listed for a record with that history.
+func (e *Edit) Fits(m *header.Meta) bool {
+	return (e.origin == nil || header.Origin(*e.origin) == m.Origin) &&
+		(e.partition == nil || *e.partition == int64(m.OriginalPartition)) && (e.offset == nil || *e.offset == m.OriginalOffset)
+}
+
+// fields are those that a listing has. Any other is refused, as a misspelled "value" would leave the old one to be published.
+type fields struct {
+	Topic     string `json:"topic"`
+	Partition *int32 `json:"partition"`
+	Offset    *int64 `json:"offset"`
+	pair
+	Headers jsontext.Value `json:"headers"`
+
+	Group             string        `json:"group"`
+	Origin            *shunt.Origin `json:"origin"`
+	OriginalPartition *int64        `json:"original_partition"`
+	OriginalOffset    *int64        `json:"original_offset"`
+
+	Timestamp         ignored `json:"timestamp"`
+	Error             ignored `json:"error"`
+	Attempts          ignored `json:"attempts"`
+	OriginalTopic     ignored `json:"original_topic"`
+	OriginalTimestamp ignored `json:"original_timestamp"`
+}
+
+// A pair is the key and value of a record or a header.
+type pair struct {
+	Key         text `json:"key"`
+	KeyBase64   text `json:"key_base64"`
+	Value       text `json:"value"`
+	ValueBase64 text `json:"value_base64"`
+}
+
+type ignored struct{}
+
+func (*ignored) UnmarshalJSONFrom(in *jsontext.Decoder) error { return in.SkipValue() }
+
+// A text is a string, null or missing.
+type text struct {
+	given bool
+	bytes []byte // nil for null
+}
+
+func (t *text) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	raw, err := in.ReadValue()
+	if t.given = true; err != nil || raw.Kind() == 'n' {
+		return err
+	}
+	if raw.Kind() != '"' {
+		return errors.New("it must be a string or null; JSON inside it has to be quoted, as jq's tojson does")
+	}
+	t.bytes, err = jsontext.AppendUnquote([]byte{}, raw)
+	return err
+}
+
+// or returns the bytes that one of a field and its twin in base64 gives, and whether either is there.
+func (t text) or(encoded text, name string) (_ []byte, given bool, _ error) {
+	switch {
+	case encoded.bytes == nil:
+		return t.bytes, t.given || encoded.given, nil
+	case t.bytes != nil:
+		return nil, false, fmt.Errorf("it has both %s and %[1]s_base64; keep one", name)
+	}
+	decoded, err := base64.RawStdEncoding.AppendDecode([]byte{}, bytes.TrimRight(encoded.bytes, "=\r\n"))
+	if err != nil {
+		return nil, false, fmt.Errorf("%s_base64: %w", name, err)
+	}
+	return decoded, true, nil
+}
+
+var options = json.JoinOptions(json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
+
+// Read returns the records of a file by their place in Kafka. One that names no topic is in the given one, which may be empty.
+// The records may be in an array, and laid out in any way. An error names the line.
+func Read(file io.Reader, topic string) (map[shunt.Origin]*Edit, error) {
+	lines := &lineCounter{in: transform.NewReader(file, unicode.BOMOverride(transform.Nop))}
+	in, all := jsontext.NewDecoder(lines), map[shunt.Origin]*Edit{}
+	for {
+		var raw jsontext.Value
+		var err error
+		if kind := in.PeekKind(); kind == '[' || kind == ']' {
+			if _, err = in.ReadToken(); err == nil {
+				continue
+			}
+		} else {
+			raw, err = in.ReadValue()
+		}
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			return nil, fmt.Errorf("line %d: this is not JSON: %w", lines.at(syntax.ByteOffset), syntax.Err)
+		} else if errors.Is(err, io.EOF) {
+			return all, nil
+		} else if err != nil {
+			return nil, err
+		}
+		start := in.InputOffset() - int64(len(raw))
+		place, e, err := parse(raw, topic)
+		if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+			start, err = start+semantic.ByteOffset, explain(semantic)
+		}
+		if err == nil && all[place] != nil {
+			err = fmt.Errorf("it is for the same record as line %d", all[place].Line)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", lines.at(start), err)
+		}
+		e.Line, all[place] = lines.at(start), e
+	}
+}
+
+func explain(err *json.SemanticError) error {
+	switch name := strings.TrimPrefix(string(err.JSONPointer), "/"); {
+	case name == "":
+		return errors.New("a record must be a JSON object")
+	case errors.Is(err.Err, json.ErrUnknownName):
+		return fmt.Errorf("a record has no field %q", name)
+	case err.Err != nil:
+		return fmt.Errorf("field %q: %w", name, err.Err)
+	default:
+		return fmt.Errorf("field %q has the wrong type", name)
+	}
+}
+
+func parse(raw jsontext.Value, topic string) (place shunt.Origin, _ *Edit, err error) {
+	var f fields
+	if err := json.Unmarshal(raw, &f, options); err != nil {
+		return place, nil, err
+	}
+	if topic = cmp.Or(strings.TrimSpace(f.Topic), topic); topic == "" || f.Partition == nil || f.Offset == nil || *f.Partition < 0 || *f.Offset < 0 {
+		return place, nil, errors.New(`a record needs the "topic", "partition" and "offset" that it was listed with`)
+	}
+	e := &Edit{Group: unique.Make(f.Group).Value(), origin: f.Origin, partition: f.OriginalPartition, offset: f.OriginalOffset}
+	var keyErr, valueErr error
+	e.key, e.hasKey, keyErr = f.Key.or(f.KeyBase64, "key")
+	e.value, e.hasValue, valueErr = f.Value.or(f.ValueBase64, "value")
+	if e.hasHeaders = f.Headers != nil; e.hasHeaders {
+		e.headers, err = parseHeaders(f.Headers)
+	}
+	return shunt.Origin{Topic: unique.Make(topic).Value(), Partition: *f.Partition, Offset: *f.Offset}, e, cmp.Or(keyErr, valueErr, err)
+}
+
+func parseHeaders(raw jsontext.Value) (headers []shunt.Header, _ error) {
+	var pairs []pair
+	if json.Unmarshal(raw, &pairs, options) != nil {
+		return nil, errors.New(`"headers" must be a list of objects, each with a string for its "key" and "value"`)
+	}
+	for _, p := range pairs {
+		key, hasKey, keyErr := p.Key.or(p.KeyBase64, "key")
+		value, _, valueErr := p.Value.or(p.ValueBase64, "value")
+		switch err := cmp.Or(keyErr, valueErr); {
+		case err != nil:
+			return nil, fmt.Errorf("a header: %w", err)
+		case !hasKey:
+			return nil, errors.New("a header has no key")
+		case !header.IsUser(key):
+			return nil, fmt.Errorf("the header %q is shunt's own, and cannot be edited", key)
+		}
+		headers = append(headers, shunt.Header{Key: string(key), Value: value})
+	}
+	return headers, nil
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/park"
+)
+
+// listParked prints a record for each key that has parked messages: the one that the others wait behind.
+func (l *listing) listParked(ctx context.Context, s *session, out printer) error {
+	extents, err := s.extents(ctx, l.dlq, sarama.OffsetOldest)
+	if err != nil {
+		return err
+	}
+	s.willHoldMuch()
+	var census park.Census
+	for _, e := range extents {
+		if err := s.each(ctx, e.Partition, e.set(), census.Add); err != nil {
+			return err
+		}
+	}
+	if census.Unreadable > 0 {
+		s.note("Cannot read %s of %s.", count(census.Unreadable, "record"), l.dlq)
+	}
+	for line := range census.Lines() {
+		r := recordOf(line)
+		chosen := func(m *park.Waiting) bool { return l.filter.matches(r.Timestamp, r.Key, r.meta.LastError, m.Origin) }
+		if !l.filter.admits(r.scope()) || !slices.ContainsFunc(line.Messages, chosen) {
+			continue
+		}
+		if err := l.print(r, out); err != nil {
+			return err
+		}
+		l.parked += r.waiting
+	}
+	return nil
+}
+
+func recordOf(line park.Line) *record {
+	first := line.Messages[0]
+	r := &record{
+		ConsumerMessage: &sarama.ConsumerMessage{Key: line.Key, Timestamp: line.ParkedAt}, waiting: len(line.Messages),
+		meta: header.Meta{Group: line.Group, OriginalTopic: line.Topic, Origin: first.Origin, NotBefore: line.ParkedAt},
+	}
+	if s := first.State; s != nil {
+		r.Timestamp, r.meta.Attempts, r.meta.LastError, r.meta.NotBefore = s.FailedAt, s.Attempts, s.Error, s.FailedAt.Add(s.Wait)
+	}
+	if first.State.Has(park.GivenUp) {
+		r.meta.NotBefore = time.Time{}
+	}
+	return r
+}
+
+// A parkedPrinter writes a row for each parked key.
+type parkedPrinter struct{ *grid }
+
+func newParkedPrinter(con *console) parkedPrinter {
+	return parkedPrinter{newGrid(con,
+		column{title: "GROUP", elastic: true}, column{title: "ORIGIN"}, column{title: "KEY", elastic: true}, column{title: "WAITING", numeric: true},
+		column{title: "ATTEMPTS", numeric: true}, timeColumn("NEXT TRY"), column{title: "ERROR", elastic: true},
+	)}
+}
+
+func (p parkedPrinter) print(r *record) error {
+	return p.add(r.meta.Group, r.meta.Origin.String(), bytesCell(r.Key), strconv.Itoa(r.waiting), strconv.Itoa(r.meta.Attempts),
+		cmp.Or(timeCell(r.meta.NotBefore), "given up on"), r.meta.LastError)
+}
+
+func appendParked(b []byte, r *record) []byte {
+	b = appendText(append(b, `{"group":`...), r.meta.Group)
+	b = appendText(append(b, `,"origin":`...), r.meta.Origin.String())
+	b = appendBytes(append(b, `,"key`...), r.Key)
+	b = fmt.Appendf(b, `,"waiting":%d,"attempts":%d`, r.waiting, r.meta.Attempts)
+	b = appendTime(append(b, `,"next_try":`...), r.meta.NotBefore)
+	return appendText(append(b, `,"error":`...), r.meta.LastError)
+}
