@@ -3,8 +3,9 @@ GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 TOOLS := internal/bench internal/chaos examples/idempotent
 KAFKA := go run ./internal/cmd/kafka
 BROKER_TESTS := ./internal/suite/... ./internal/brokertest/... ./cmd/...
-# This is too slow with the race detector, which gets a fiftieth of it.
-MILLION := ./internal/suite -run SickKeysPark -parked 1000000
+# These are too slow with the race detector, which gets a fiftieth of them.
+MILLION_PARKED := ./internal/suite -run SickKeysPark -parked 1000000
+MILLION_LETTERS := ./cmd/shunt -run ScatteredReplay -letters 1000000
 
 .PHONY: help build test test-kafka test-tools lint vet fuzz kafka bench bench-kafka chaos soak
 
@@ -18,10 +19,11 @@ build: ## Compile everything, and put the command in bin/shunt
 test: ## Run the tests on the embedded broker (needs only Go)
 	go test -race ./...
 	go test -run Allocates . # the race detector allocates
-	go test $(MILLION)
+	go test $(MILLION_PARKED)
+	go test $(MILLION_LETTERS)
 
 test-kafka: ## Run the broker tests on Apache Kafka, plain and over TLS with SCRAM (or on SHUNT_BROKERS)
-	$(KAFKA) -- sh -c 'go test -race -count=1 $(BROKER_TESTS) && go test -count=1 $(MILLION) && \
+	$(KAFKA) -- sh -c 'go test -race -count=1 $(BROKER_TESTS) && go test -count=1 $(MILLION_PARKED) && go test -count=1 $(MILLION_LETTERS) && \
 		if [ -n "$$SHUNT_SECURE_BROKERS" ]; then SHUNT_SECURE=1 go test -race -count=1 ./internal/suite/...; fi'
 
 test-tools: ## Test the benchmark, the fault run's checker and the PostgreSQL example (skipped without PostgreSQL)

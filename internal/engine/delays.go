@@ -70,6 +70,14 @@ func (d *delays) first(a *alarm) *entry {
 	return d.due.First()
 }
 
+// soonest returns when the next entry that has to wait may go, if there is one.
+func (d *delays) soonest() (_ time.Duration, ok bool) {
+	if d.early.Len() == 0 {
+		return 0, false
+	}
+	return d.early.First().turn, true
+}
+
 // pop removes the entry that first returned.
 func (d *delays) pop() *entry { return d.due.Pop() }
 

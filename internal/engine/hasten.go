@@ -50,6 +50,7 @@ func (p *Partition) Hasten(end int64) bool {
 	}
 	p.brake.nextAt = now
 	p.scheduleLocked()
+	p.alarm.tickSoon()
 	return true
 }
 
@@ -58,7 +59,11 @@ func (p *Partition) Unseen() (from int64, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	in := &p.intake
-	return max(in.next, in.sighted.end), p.phase == live && in.paused && in.first() != nil && in.dues.At(0).due > p.alarm.read()+farOff
+	soonest, waits := p.delays.soonest()
+	if in.first() != nil {
+		soonest, waits = in.dues.At(0).due, true
+	}
+	return max(in.next, in.sighted.end), p.phase == live && in.paused && waits && soonest > p.alarm.read()+farOff
 }
 
 // Sight shows p the records from Unseen up to end. Those that are due count as lag, and p reads on to them as far as its prefetch allows.
@@ -76,5 +81,6 @@ func (p *Partition) Sight(recs []*sarama.ConsumerMessage, end int64) {
 	if p.phase == live {
 		p.intake.sight(due.Minus(p.inheritance.finished), p.alarm.read()-late, end)
 		p.scheduleLocked()
+		p.alarm.tickSoon() // which resumes the fetch
 	}
 }

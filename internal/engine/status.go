@@ -33,12 +33,14 @@ func (p *Partition) Status() Status {
 	notDue, behind := p.delays.count(now)
 	sighted := p.intake.sighted.due.From(p.intake.next).Count()
 	s := Status{Lag: int64(admitted - notDue + due), Running: p.calls.running, Waiting: admitted - p.calls.running + p.calls.recalled + queued}
-	if due == queued && p.phase != loading && p.phase != closed {
-		s.Lag += p.intake.unfetched(p.src.End())
-	} else {
+	switch {
+	case due < queued || p.phase == loading || p.phase == closed:
 		s.Lag += sighted
+	case queued == 0 && notDue > 0: // what has been looked at is no more due than the window, unless it was sighted
+		s.Lag += sighted + max(0, p.intake.unfetched(p.src.End())-max(0, p.intake.sighted.end-p.intake.next))
+	default:
+		s.Lag += p.intake.unfetched(p.src.End())
 	}
-
 	switch e, q := p.window.firstDue(now), cmp.Or(firstDue, p.intake.first()); {
 	case e != nil && e.state == publishing:
 		s.Overdue, s.Created = now-e.due, e.created

@@ -136,10 +136,14 @@ func (w *Writer) CheckPages(client Cluster, c offsets.Commit) error {
 	}
 }
 
-// Allowance returns how many more messages are sure to leave the progress c within its head, whichever of them succeed.
-func Allowance(c offsets.Commit, limit int) int {
-	number := len(binary.AppendUvarint(nil, uint64(c.Offset)))
-	return spare(c, limit)*3/4/(2*number) - 1 // each can split a range, as can the offsets before the first
+// Allowance returns how many more messages, from the offset next on, are sure to leave the progress c within its head, whichever of them succeed.
+func Allowance(c offsets.Commit, next int64, limit int) int {
+	room, number := spare(c, limit)*3/4, len(binary.AppendUvarint(nil, uint64(c.Offset)))
+	n := room/(2*number) - 2 // each can split a range, as can the offsets before the first; one is kept in hand
+	if room > number && !c.Set.Has(next-1) {
+		return max(n, 1) // it only shortens its range, so a head that is full can be emptied
+	}
+	return n
 }
 
 // spare returns the bytes that a head has left beside c's list.
