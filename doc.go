@@ -19,7 +19,7 @@
 // Delivery is at least once, so handlers must be idempotent. An offset is committed only when its
 // record, and every earlier one of the partition, is settled: handled, stored by all in-sync
 // replicas of a retry topic, a parking topic or the DLQ, or dropped and recorded as such in the same commit.
-// [Router.Replay] runs dead letters and drops again.
+// [Message.Origin] names a message in every delivery.
 //
 // # Concurrency
 //
@@ -33,6 +33,11 @@
 // [Unavailable] holds the topic while a dependency is down. [RetryAfter] has one message wait, and
 // [Park] keeps a key's order through long retries while other keys flow. A message that kills the process is found
 // within five restarts, and fails permanently. Middleware is a function that wraps a [HandlerFunc], as in net/http.
+//
+// # Recovery
+//
+// [Router.Skip] gives up on a message that waits, and [Router.RetryNow] ends a topic's waits, from any
+// process. [Router.Replay] runs dead letters and drops again, or discards them.
 //
 // Package [github.com/shunt/shunt/shunttest] tests handlers and chains without a cluster.
 package shunt

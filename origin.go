@@ -36,7 +36,7 @@ func (o *Origin) UnmarshalText(text []byte) error {
 
 // Origin returns where the message first arrived. It is the same in every delivery: inline, through retry
 // topics, parked, and in a replay by any route. So it can key a table that makes a handler idempotent,
-// until the topic is created anew.
+// until its offsets are used again, as when the topic is created anew.
 //
 // On a main topic only a record that "shunt replay" published has an earlier origin, and not one onto which
 // headers were copied. A record on a retry topic that names no origin is its own.

@@ -7,4 +7,6 @@
 //   - ledger: one account's events parked in order while the others go on, through a restart
 //   - batch: batches, in which one message can fail alone
 //   - service: a deployable service, with a test written with shunttest
+//
+// The directory idempotent is a module of its own: a ledger in PostgreSQL that applies each payment once.
 package examples
