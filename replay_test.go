@@ -3,10 +3,14 @@ package shunt
 import (
 	"context"
 	"math"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/shunt/shunt/internal/offsets"
 )
 
 // Bury stores values as dead letters of orders. Their keys are as in Produce.
@@ -78,7 +82,7 @@ func TestALimitedReplayKeepsItsRateInEveryMode(t *testing.T) {
 			result, err := k.Replay(t.Context(), "orders", ReplayOptions{PerSecond: perSecond})
 			require.NoError(t, err)
 			require.Equal(t, 600, result.Succeeded)
-			require.InDelta(t, 599/perSecond, time.Since(began).Seconds(), 0.001, "at %v a second", perSecond)
+			require.InDelta(t, 599/perSecond, calls.began.Add(slices.Max(calls.Times(""))).Sub(began).Seconds(), 0.001, "at %v a second", perSecond)
 		}
 	})
 }
@@ -117,5 +121,23 @@ func TestAnInterruptedReplayKeepsASuccessThatOvertookItsKey(t *testing.T) {
 		result, err = k.Replay(t.Context(), "orders", ReplayOptions{})
 		require.NoError(t, err)
 		require.Equal(t, ReplayResult{Matched: 1, Succeeded: 1}, result)
+	})
+}
+
+func TestAReplayPutsBackProgressThatARenewalHasOverwritten(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		k := newKafka(t).Start(NewTopic("orders", succeeds, WithDLQ("dlq")))
+		k.Bury("a:0", "a:1")
+		_, err := k.Replay(t.Context(), "orders", ReplayOptions{Filter: func(msg *Message) bool { return msg.Offset == 0 }})
+		require.NoError(t, err)
+		group := offsets.ProgressGroup(fakeGroup, "orders")
+		stale, _ := fakeCluster{k}.Load(group, nil)
+		time.AfterFunc(20*ms, func() { _ = fakeCluster{k}.Store(group, stale) })
+		for _, want := range []int{1, 0} {
+			result, err := k.Replay(t.Context(), "orders", ReplayOptions{})
+			require.NoError(t, err)
+			require.Equal(t, want, result.Succeeded)
+			synctest.Sleep(time.Second)
+		}
 	})
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/shunt/shunt"
+	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/park"
 	"github.com/shunt/shunt/internal/replay"
 )
@@ -26,14 +28,10 @@ type ahead struct {
 	until  time.Time // when the last of them runs
 }
 
-func (s *session) aheadIn(ctx context.Context, to target, group string) (*ahead, error) {
+func (s *session) aheadIn(ctx context.Context, to target, group string, commits map[cluster.Partition]offsets.Commit) (*ahead, error) {
 	a := &ahead{byKey: map[uint64]time.Time{}}
-	if to.role.kind == unknownTopic {
+	if to.role.kind != retryTopic {
 		return a, nil
-	}
-	commits, err := s.commits(ctx, group)
-	if err != nil {
-		return nil, err
 	}
 	extents, err := s.extents(ctx, to.name, sarama.OffsetOldest)
 	now := time.Now()

@@ -92,7 +92,7 @@ func (s *session) backlogs(ctx context.Context, group string, topics []string) (
 
 func (s *session) backlog(ctx context.Context, group, topic string, commits map[cluster.Partition]offsets.Commit) (b *backlog, err error) {
 	b = &backlog{topic: topic}
-	if b.role, err = s.roleOf(ctx, topic); err != nil {
+	if b.role, err = s.roleIn(ctx, group, topic, commits); err != nil {
 		return nil, err
 	}
 	extents, err := s.extents(ctx, topic, sarama.OffsetOldest)
@@ -103,10 +103,12 @@ func (s *session) backlog(ctx context.Context, group, topic string, commits map[
 	for _, e := range extents {
 		commit := commits[e.Partition]
 		dropped = dropped || len(commit.Set) > 0
-		behind, before := e.set().From(commit.Offset), b.lag
+		behind, before := e.set().From(commit.Offset).Minus(commit.Finished.All()), b.lag
 		if n := behind.Count(); b.role.kind == unknownTopic || b.role.kind != retryTopic && n > smallLag {
 			b.lag += n
-		} else if err := s.each(ctx, e.Partition, behind, func(rec *sarama.ConsumerMessage) { b.add(rec, now) }); err != nil {
+		} else if err := s.each(ctx, e.Partition, behind, func(rec *sarama.ConsumerMessage) { b.add(rec, now) }); cluster.Denied(err) {
+			b.lag += n
+		} else if err != nil {
 			return nil, err
 		}
 		if err := s.addFronts(ctx, b, group, e, commit, b.lag-before); err != nil {

@@ -107,12 +107,14 @@ func (s *session) report(ctx context.Context, d deed, res shunt.ReplayResult, er
 	if d.opts.Discard {
 		done = res.Matched
 	}
-	if s.eraseLine(); err == nil || res.Matched > 0 {
+	if s.eraseLine(); err != nil && done > 0 && d.opts.Discard { // it is done only as far as that is stored
+		s.note("Some may have been discarded; ls --pending shows what is left.")
+	} else if err == nil || res.Matched > 0 {
 		fmt.Fprintf(s.out, "%s %s.\n", d.past, d.describe(done))
 		s.reportLeftOut(res)
 	}
 	switch {
-	case done == 0:
+	case done == 0, cluster.Denied(err):
 	case err != nil:
 		s.note("Run the same command again to resume.")
 	default:

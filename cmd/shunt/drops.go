@@ -66,14 +66,14 @@ func (s *session) sourcesIn(ctx context.Context, group string, commits map[clust
 			holders = append(holders, p.Topic)
 		}
 	}
-	return s.byOwner(ctx, group, holders)
+	return s.byOwner(ctx, group, holders, commits)
 }
 
 // byOwner sorts some of group's topics by the registered topic that each is consumed for.
-func (s *session) byOwner(ctx context.Context, group string, topics []string) ([]replay.Sources, error) {
+func (s *session) byOwner(ctx context.Context, group string, topics []string, commits map[cluster.Partition]offsets.Commit) ([]replay.Sources, error) {
 	consumed := map[string][]string{}
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		role, err := s.roleOf(ctx, topic)
+		role, err := s.roleIn(ctx, group, topic, commits)
 		if err != nil {
 			return nil, err
 		}

@@ -80,7 +80,8 @@ func (f *filter) matches(at time.Time, key []byte, errorText string, origin head
 		return false
 	}
 	if f.errorText != "" && errorText != f.lastError {
-		f.lastError, f.lastMatched = errorText, strings.Contains(strings.ToLower(errorText), f.errorText)
+		f.lastError, f.lastMatched = errorText, strings.Contains(strings.ToLower(errorText), f.errorText) ||
+			strings.Contains(f.errorText, blank) && strings.Contains(strings.ToLower(mask(errorText)), f.errorText)
 	}
 	return f.lastMatched
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shunt/shunt"
 	"github.com/shunt/shunt/cmd/shunt/internal/edits"
+	"github.com/shunt/shunt/cmd/shunt/internal/escape"
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/header"
 	"github.com/shunt/shunt/internal/offsets"
@@ -82,7 +83,12 @@ func (f *editedFile) check(ctx context.Context, s *session, wanted scope, to tar
 	if f.fault != nil {
 		return scope{}, f.refuse(f.fault)
 	}
-	return choose(slices.DeleteFunc(slices.Collect(maps.Keys(f.scopes)), func(o scope) bool { return !wanted.admits(o) }), to)
+	all := slices.Collect(maps.Keys(f.scopes))
+	found := slices.DeleteFunc(slices.Clone(all), func(o scope) bool { return !wanted.admits(o) })
+	if len(found) == 0 && len(all) > 0 {
+		return scope{}, f.refuse(fmt.Errorf("it has no record of that group and topic, only of:%s", asFlags(all)))
+	}
+	return choose(found, to)
 }
 
 func (f *editedFile) checkTopic(ctx context.Context, s *session, topic string, listed map[int32][]int64, group string) error {
@@ -90,6 +96,9 @@ func (f *editedFile) checkTopic(ctx context.Context, s *session, topic string, l
 	var role role
 	if err == nil {
 		role, err = s.roleOf(ctx, topic)
+	}
+	if err == nil && role.kind != dlqTopic && topic != f.dlq {
+		role, err = f.roleOfDrops(ctx, s, topic, group, role)
 	}
 	if err != nil && !errors.Is(err, sarama.ErrUnknownTopicOrPartition) && !errors.Is(err, sarama.ErrInvalidTopic) {
 		return err
@@ -99,7 +108,7 @@ func (f *editedFile) checkTopic(ctx context.Context, s *session, topic string, l
 		var want offsets.Set
 		for _, offset := range all {
 			if place := (shunt.Origin{Topic: topic, Partition: id, Offset: offset}); int(id) >= len(extents) || offset >= extents[id].To {
-				f.blame(f.edits[place], "there is no record %s", place)
+				f.blame(f.edits[place], "there is no record %s", escape.Text(place.String()))
 			} else {
 				want = want.Extend(offsets.Range{From: offset, To: offset + 1})
 			}
@@ -109,6 +118,23 @@ func (f *editedFile) checkTopic(ctx context.Context, s *session, topic string, l
 		}
 	}
 	return nil
+}
+
+// roleOfDrops returns the role that topic has for the group which the flags or the file name, if any does.
+func (f *editedFile) roleOfDrops(ctx context.Context, s *session, topic, group string, shown role) (role, error) {
+	for place, e := range f.edits {
+		if group == "" && place.Topic == topic {
+			group = e.Group
+		}
+	}
+	if group == "" {
+		return shown, nil
+	}
+	commits, err := s.commits(ctx, group)
+	if err != nil {
+		return shown, err
+	}
+	return s.roleIn(ctx, group, topic, commits)
 }
 
 func (f *editedFile) checkRecord(rec *sarama.ConsumerMessage, role role, group string) {
@@ -129,6 +155,8 @@ func (f *editedFile) checkRecord(rec *sarama.ConsumerMessage, role role, group s
 	switch {
 	case !e.Fits(&r.meta):
 		f.blame(e, "the record at %s has the origin %s, and the line says otherwise; edit only keys, values and headers", place, r.meta.Origin)
+	case e.NullsBinary(rec.Key, rec.Value):
+		f.blame(e, "its key or value is null, and the record's is binary; keep key_base64 and value_base64, or set those to null")
 	case from.group == "":
 		f.blame(e, "neither the line nor its record names a group; give --group")
 	}

@@ -128,5 +128,5 @@ func (s *session) chains(ctx context.Context, group string) ([]replay.Sources, e
 	case len(topics) == 0:
 		return nil, fmt.Errorf("group %q has no running member, or is rebalancing; only a partition's owner can act", group)
 	}
-	return s.byOwner(ctx, group, topics)
+	return s.byOwner(ctx, group, topics, commits)
 }

@@ -19,7 +19,7 @@ func lagCommand(app *app) *cobra.Command {
 		Long: `Show for each topic of a group:
 
   RETRY OF  for a retry topic, the topic whose retries it holds
-  LAG       the records past the group's commit
+  LAG       the records past the group's commit that are not finished
   OVERDUE   those of a retry topic that are due; the rest wait as they should
   LATE BY   how long ago the oldest of them was due
   DROPS     the recorded drops that await replay

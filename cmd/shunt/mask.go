@@ -59,29 +59,48 @@ func isUUID(text string) bool {
 	return err == nil
 }
 
-// isID reports whether a word is a long number, or looks made by a machine.
+// isID reports whether a word has a long number, or looks made by a machine.
 func isID(word string) bool {
-	name := strings.TrimRightFunc(word, isDigit)
-	switch {
-	case len(word)-len(name) >= 4, len(word) >= 20 && consistsOf(word, isUpper), len(word) >= 8 && consistsOf(word, isHex):
+	var digits, runs, run, capitals int
+	for _, r := range word {
+		if run++; !isDigit(r) {
+			run = 0
+		}
+		switch {
+		case run >= 4:
+			return true
+		case run == 1:
+			digits, runs = digits+1, runs+1
+		case run > 1:
+			digits++
+		case isUpper(r):
+			capitals++
+		}
+	}
+	switch name := strings.TrimRightFunc(word, isDigit); { // digits only at the end make a name, as in sha256 and float64
+	case len(word) < 6:
+		return false
+	case consistsOf(word, isHex):
+		return digits > 0 || len(word) >= 8
+	case len(word) >= 20 && capitals == len(word):
 		return true
-	default: // digits only at the end make a name, as in sha256 and float64
-		return len(word) >= 6 && strings.ContainsFunc(name, isDigit) || len(word) >= 12 && name != word
+	default:
+		return strings.ContainsFunc(name, isDigit) && (runs > 1 || digits > 2 || capitals > 2) || len(word) >= 12 && digits > 0 && (capitals > 3 || capitals == 0)
 	}
 }
 
-// isNumbering reports whether the words before it make a word an ID, as in order-17, id=17, #17 and cus_NffrFeUf.
+// isNumbering reports whether the words before it make a word an ID, as in order-17, id=17, #17 and cus_NffrFeUfNV.
 func isNumbering(before, gap, word string) bool {
 	switch {
-	case strings.EqualFold(before, "id"):
-		return len(gap) <= 3 && strings.ContainsFunc(word, isDigit)
+	case before == "id" || strings.HasSuffix(before, "Id") || strings.HasSuffix(before, "ID") && !consistsOf(before, isUpper) || before == "ID":
+		return len(gap) <= 4 && strings.ContainsFunc(word, isDigit)
 	case strings.HasSuffix(gap, "#"):
 		return consistsOf(word, isDigit)
-	case gap != "-" && gap != "_", before == "", slices.Contains(codeWords, strings.ToLower(before)):
+	case gap != "-" && gap != "_", !strings.ContainsFunc(before, isLower), slices.Contains(codeWords, strings.ToLower(before)):
 		return false
 	default:
-		return strings.ContainsFunc(word, isDigit) && !consistsOf(before, isDigit) ||
-			gap == "_" && len(word) >= 8 && strings.ContainsFunc(word[1:], isUpper) && strings.ContainsFunc(word, isLower)
+		capitals := len(slices.DeleteFunc([]rune(word), func(r rune) bool { return !isUpper(r) }))
+		return consistsOf(word, isDigit) || len(word) >= 10 && capitals > 2 && capitals < len(word)
 	}
 }
 

@@ -127,12 +127,19 @@ func (r *replaying) sources(ctx context.Context, s *session, file *editedFile, t
 
 func (r *replaying) publish(ctx context.Context, s *session, sources replay.Sources, file *editedFile, to target) (none shunt.ReplayResult, err error) {
 	d := deed{verb: "Publish", past: "Published", where: ", to " + r.to, sources: sources, opts: shunt.ReplayOptions{PerSecond: r.rate}}
+	commits, err := s.commits(ctx, sources.Group)
+	if err == nil && (to.role.kind == retryTopic || to.role.kind == mainTopic) {
+		to.role, err = s.roleIn(ctx, sources.Group, to.name, commits)
+	}
+	if err != nil {
+		return none, err
+	}
 	if d.doubt, err = to.check(sources); err != nil {
 		return none, err
 	}
 	waits := new(ahead)
 	if to.name != sources.Topic {
-		if waits, err = s.aheadIn(ctx, to, sources.Group); err != nil {
+		if waits, err = s.aheadIn(ctx, to, sources.Group, commits); err != nil {
 			return none, err
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -78,20 +79,21 @@ func (r *republisher) handle(ctx context.Context, msgs []*shunt.Message) error {
 
 // readdress turns msg into a hop that is due now and has used no attempt. It returns scratch for reuse.
 func (r *republisher) readdress(msg *shunt.Message, now time.Time, scratch []sarama.RecordHeader) []sarama.RecordHeader {
-	if r.file != nil {
-		r.file.editOf(msg).Apply(msg)
+	home := msg.Retry.OriginalPartition
+	if key := msg.Key; r.file != nil {
+		if r.file.editOf(msg).Apply(msg); !bytes.Equal(key, msg.Key) {
+			home = -1 // it belongs with its new key
+		}
 	}
 	meta := header.Meta{Retry: header.Retry(*msg.Retry), Origin: header.Origin(msg.Origin()), Group: r.group}
 	meta.Attempts, meta.StepAttempt, meta.NotBefore = 0, 0, now
-	msg.Topic, msg.Partition, msg.Timestamp = r.to.name, meta.OriginalPartition, now
+	msg.Topic, msg.Partition, msg.Timestamp = r.to.name, home, now
 	msg.Headers = slices.DeleteFunc(msg.Headers, func(h shunt.Header) bool { return !header.IsUser([]byte(h.Key)) })
 	scratch = meta.Append(scratch)
 	for _, h := range scratch {
 		msg.Headers = append(msg.Headers, shunt.Header{Key: string(h.Key), Value: h.Value})
 	}
-	if r.to.name == meta.OriginalTopic || r.to.role.kind != retryTopic {
-		rec := &sarama.ConsumerMessage{Topic: msg.Topic, Key: msg.Key, Value: msg.Value, Timestamp: now}
-		msg.Headers = append(msg.Headers, shunt.Header{Key: header.Seal, Value: header.SealFor(rec, meta.Origin, r.to.keepsTimestamps)})
-	}
+	rec := &sarama.ConsumerMessage{Topic: msg.Topic, Key: msg.Key, Value: msg.Value, Timestamp: now}
+	msg.Headers = append(msg.Headers, shunt.Header{Key: header.Seal, Value: header.SealFor(rec, meta.Origin, r.to.keepsTimestamps)})
 	return scratch
 }

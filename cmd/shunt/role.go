@@ -10,13 +10,15 @@ import (
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/header"
+	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/park"
 )
 
-// A role is what a topic is used for. Chains are in the application's code, so only records can tell.
+// A role is what a topic is used for. Chains are in the application's code, so only commits and records can tell.
 type role struct {
-	kind  kind
-	scope // of the hops on a retry topic
+	kind     kind
+	scope         // of the hops on a retry topic
+	doubtful bool // only records that a replay has published speak for it
 }
 
 type kind int
@@ -28,6 +30,25 @@ const (
 	dlqTopic
 	parkingTopic
 )
+
+// roleIn returns the role that topic has for a group with the given commits. Only a running member says that for sure.
+func (s *session) roleIn(ctx context.Context, group, topic string, commits map[cluster.Partition]offsets.Commit) (role, error) {
+	consumed := map[string]bool{}
+	for p, commit := range commits {
+		switch consumed[p.Topic] = true; {
+		case p.Topic != topic || commit.Registered == "":
+		case commit.Registered == topic:
+			return role{kind: mainTopic}, nil
+		default:
+			return role{kind: retryTopic, scope: scope{group, commit.Registered}}, nil
+		}
+	}
+	r, err := s.roleOf(ctx, topic)
+	if r.kind == retryTopic && consumed[topic] && !consumed[r.topic] && r.group != group {
+		r = role{kind: mainTopic} // another service has copied the headers
+	}
+	return r, err
+}
 
 // roleOf returns the role that most of the latest records of topic speak for. A few may be a
 // replay's, or have headers that a handler copied from another message.
@@ -42,7 +63,7 @@ func (s *session) roleOf(ctx context.Context, topic string) (role, error) {
 	votes := map[role]int{}
 	poll := func(rec *sarama.ConsumerMessage) {
 		vote := roleShownBy(rec)
-		if votes[vote]++; votes[vote] >= votes[best] {
+		if votes[vote]++; best == (role{}) || best.doubtful && !vote.doubtful || best.doubtful == vote.doubtful && votes[vote] >= votes[best] {
 			best = vote
 		}
 	}
@@ -70,7 +91,7 @@ func roleShownBy(rec *sarama.ConsumerMessage) role {
 	case !meta.FailedAt.IsZero():
 		return role{kind: dlqTopic}
 	default:
-		return role{retryTopic, scope{meta.Group, meta.OriginalTopic}}
+		return role{retryTopic, scope{meta.Group, meta.OriginalTopic}, header.Sealed(rec)}
 	}
 }
 

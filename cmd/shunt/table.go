@@ -18,7 +18,8 @@ import (
 const (
 	pageRows  = 1000 // rows that are laid out together, which bounds a table's memory
 	columnGap = "  "
-	narrowest = 10 // of a column that gives way to the terminal's width
+	narrowest = 10  // of a column that gives way to the terminal's width
+	wide      = 120 // is a terminal that has room for all columns
 )
 
 // A column is a table's column. An elastic one is cut to fit a terminal.
@@ -142,16 +143,19 @@ func bytesCell(data []byte) string {
 // A recordPrinter writes a row for each record.
 type recordPrinter struct {
 	*grid
-	first int // column; only drops can be in several topics
+	first int // column; only drops can be in several topics, and a narrow terminal has room for the origin alone
 }
 
 func newRecordPrinter(con *console, drops bool) *recordPrinter {
 	columns := []column{
-		{title: "TOPIC", elastic: true}, {title: "PART", numeric: true}, {title: "OFFSET", numeric: true}, timeColumn("TIME"), {title: "ORIGIN", elastic: true},
+		{title: "TOPIC", elastic: true}, {title: "PART", numeric: true}, {title: "OFFSET", numeric: true}, timeColumn("TIME"), {title: "ORIGIN"},
 		{title: "KEY", elastic: true}, {title: "ERROR", elastic: true}, {title: "VALUE", elastic: true},
 	}
 	p := &recordPrinter{first: 1}
-	if drops {
+	switch {
+	case con.width > 0 && con.width < wide:
+		p.first = 3
+	case drops:
 		p.first = 0
 	}
 	p.grid = newGrid(con, columns[p.first:]...)

@@ -51,7 +51,7 @@ func (t target) check(sources replay.Sources) (doubt string, err error) {
 		return fmt.Sprintf("%s is the original topic: every group that reads it gets these records again, not only %s.", t.name, from.group), nil
 	case t.role.kind == dlqTopic, t.name == sources.DLQ:
 		return "", fmt.Errorf("--to %s holds dead letters; name a retry topic of %s, or %[2]s itself", t.name, from.topic)
-	case t.role.kind != retryTopic:
+	case t.role.kind != retryTopic, t.role.doubtful:
 		return fmt.Sprintf("%s shows no retries of %s. The records count as replayed even if group %s does not read it.", t.name, from.topic, from.group), nil
 	case t.role.topic != from.topic:
 		return "", fmt.Errorf("--to %s is a retry topic of %s, whose handler would get messages of %s", t.name, t.role.topic, from.topic)

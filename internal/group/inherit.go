@@ -59,7 +59,7 @@ func (r *reader) inherit(topic topicState, stored offsets.Commit) (*ledger.Ledge
 	if r.survivors.remove(c.id, from.Offset) {
 		from.Crashes, from.ParkedCrashes = from.Crashes.Survived(), from.ParkedCrashes.Survived()
 	}
-	from.Witness.Log = logID
+	from.Witness.Log, from.Registered = logID, route.Topic
 	if r.fromStart {
 		stored.Offset = -1 // whatever it is, from is to replace it
 	}

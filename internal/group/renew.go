@@ -18,8 +18,6 @@ const (
 	renewEvery = time.Hour
 	// renewAgain is how soon a renewal that has failed is tried again, at the latest.
 	renewAgain = 5 * time.Minute
-	// untouchedFor is how long progress must stand still to be taken for that of no running replay.
-	untouchedFor = 5 * time.Second
 )
 
 // A renewer keeps the progress of replays from expiring. That is up to the owner of each registered topic's first partition.
@@ -58,7 +56,7 @@ func (r *renewer) step(c *claim, job *renewal) {
 	group, seen := offsets.ProgressGroup(m.Group, route.Topic), job.seen
 	heads, err := m.admin.Load(group, nil)
 	if job.seen = nil; len(heads) > 0 && seen == nil {
-		job.seen, job.at = heads, time.Now().Add(untouchedFor)
+		job.seen, job.at = heads, time.Now().Add(progress.UntouchedFor)
 		return
 	}
 	if err == nil {
@@ -66,7 +64,7 @@ func (r *renewer) step(c *claim, job *renewal) {
 		err = progress.Renew(m.admin, group, heads)
 	}
 	if err == nil { // so that the command can warn before there is any progress to lose
-		err = m.admin.MayStore(group, slices.DeleteFunc(append(route.Consumed(), route.Chain.DLQ), func(topic string) bool { return topic == "" })...)
+		err = progress.MayRenew(m.admin, group, slices.DeleteFunc(append(route.Consumed(), route.Chain.DLQ), func(topic string) bool { return topic == "" }))
 	}
 	m.setOwner(c, offsets.CannotRenew, cluster.Denied(err))
 

@@ -52,6 +52,9 @@ func (l *Ledger) Commit() offsets.Commit {
 
 	commit, passed := l.commit, offsets.Span(0, l.commit.Offset)
 	commit.Set, commit.Crashes = slices.Clone(commit.Set), crashes.Minus(passed)
+	if l.released || !commit.InUse() { // so that it is never the reason for a commit, or for a section
+		commit.Registered = ""
+	}
 	dropped := commit.Finished.Dropped.Union(ahead.Dropped).Minus(passed)
 	commit.Finished = offsets.Finished{Handled: commit.Finished.Handled.Union(ahead.Handled).Minus(passed).Minus(dropped), Dropped: dropped}
 	if ahead.Last.Offset >= commit.Witness.Offset {

@@ -24,7 +24,8 @@ type Commit struct {
 	Parking       Parking
 	ParkedCrashes Crashes // by the messages' numbers in their journal
 
-	Owner Owner
+	Owner      Owner
+	Registered string // the topic for which the owner consumes the partition, once it has begun on it
 
 	Pages Set // of progress, the numbers of its pages
 	Done  Set // of such a page, the offsets that no longer await replay
@@ -61,8 +62,10 @@ func (c Commit) Metadata(limit int) string {
 	if parking != "" && len(c.Fit(0).encode())+len(parking) > limit {
 		parking = "" // the next owner has to search for the journal
 	}
-	if c.Owner != 0 {
-		owner = c.section(ownerSection, []byte{byte(c.Owner)})
+	if body := []byte{byte(c.Owner)}; c.Registered != "" && len(c.Registered) < limit/16 {
+		owner = c.section(ownerSection, append(body, c.Registered...))
+	} else if c.Owner != 0 {
+		owner = c.section(ownerSection, body)
 	}
 	if len(c.Fit(0).encode())+len(parking)+len(owner) > limit {
 		owner = ""

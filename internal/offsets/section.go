@@ -59,7 +59,7 @@ func (c *Commit) readSections(text string) error {
 			c.ParkedCrashes, ok = decodeCrashes(body, 0)
 		case ownerSection:
 			if ok = len(body) > 0; ok {
-				c.Owner = Owner(body[0])
+				c.Owner, c.Registered = Owner(body[0]), string(body[1:])
 			}
 		case pagesSection:
 			c.Pages, _ = decodeRanges(body, 0)

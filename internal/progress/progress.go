@@ -7,11 +7,13 @@
 package progress
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/offsets"
@@ -96,9 +98,12 @@ func numbers(set offsets.Set) iter.Seq[int64] {
 	}
 }
 
+// UntouchedFor is how long a head must stand still before a member takes it for that of no running replay, and renews it.
+const UntouchedFor = 5 * time.Second
+
 // Renew commits the given heads again, and their pages, so that Kafka's retention of offsets starts anew for them.
 // A commit has no compare-and-set. So it leaves a head that has changed, as a replay has just renewed that.
-func Renew(client Cluster, group string, heads map[cluster.Partition]cluster.Stored) error {
+func Renew(client Cluster, group string, heads map[cluster.Partition]cluster.Stored) (pagesErr error) {
 	if len(heads) == 0 {
 		return nil
 	}
@@ -107,8 +112,8 @@ func Renew(client Cluster, group string, heads map[cluster.Partition]cluster.Sto
 		if err == nil {
 			err = client.Store(pageGroup(group, number), pages)
 		}
-		if err != nil {
-			return err
+		if pagesErr = err; err != nil {
+			break // the heads are worth keeping without them
 		}
 	}
 	now, err := client.Load(group, slices.Collect(maps.Keys(heads)))
@@ -116,5 +121,10 @@ func Renew(client Cluster, group string, heads map[cluster.Partition]cluster.Sto
 		return err
 	}
 	maps.DeleteFunc(now, func(p cluster.Partition, head cluster.Stored) bool { return head != heads[p] })
-	return client.Store(group, now)
+	return cmp.Or(client.Store(group, now), pagesErr)
+}
+
+// MayRenew returns the error that Renew would for lack of a permission, given the topics that can have progress.
+func MayRenew(client Cluster, group string, topics []string) error {
+	return cmp.Or(client.MayStore(group, topics...), client.MayStore(pageGroup(group, 0), topics[0]))
 }

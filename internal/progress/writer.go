@@ -1,9 +1,9 @@
 package progress
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -13,8 +13,12 @@ import (
 	"github.com/shunt/shunt/internal/offsets"
 )
 
-// maxPages bounds the numbers of pages, and so what a damaged head can make a reader do.
-const maxPages = 1 << 16
+const (
+	// maxPages bounds the numbers of pages, and so what a damaged head can make a reader do.
+	maxPages = 1 << 16
+	// leastRoom is what a page, and a head that names pages, can need.
+	leastRoom = 64
+)
 
 var errNoRoom = errors.New("the broker has too little room for commit metadata to keep the progress; raise offset.metadata.max.bytes")
 
@@ -22,8 +26,9 @@ var errNoRoom = errors.New("the broker has too little room for commit metadata t
 type Writer struct {
 	group     string
 	partition cluster.Partition
-	pages     []page      // of the last save, in the order of their offsets
-	named     offsets.Set // the numbers of the pages that the stored head may name
+	pages     []page         // of the last save, in the order of their offsets
+	named     offsets.Set    // the numbers of the pages that the stored head may name
+	head      cluster.Stored // of the last save
 }
 
 type page struct {
@@ -106,34 +111,36 @@ func (w *Writer) switchTo(client Cluster, head offsets.Commit, pages []page) err
 	if err := w.store(client, w.group, head.Offset, head.Head()); err != nil {
 		return err
 	}
-	w.named, w.pages = head.Pages, pages
+	w.named, w.pages, w.head = head.Pages, pages, cluster.Stored{Offset: head.Offset, Metadata: head.Head()}
 	return nil
 }
+
+// Wrote reports whether head is that of the last save.
+func (w *Writer) Wrote(head cluster.Stored) bool { return head == w.head }
 
 func (w *Writer) store(client Cluster, group string, offset int64, metadata string) error {
 	return client.Store(group, map[cluster.Partition]cluster.Stored{w.partition: {Offset: offset, Metadata: metadata}})
 }
 
-// CheckPages returns an error for which cluster.Denied holds if progress has to make do with its head.
-// It then finds out how much room that has, for Allowance. c must be what Save has just stored.
-func (w *Writer) CheckPages(client Cluster, c offsets.Commit) error {
-	denial := client.MayStore(pageGroup(w.group, 0), w.partition.Topic)
-	if !cluster.Denied(denial) {
-		return denial
+// CheckPages returns why progress has to make do with its head, or nil if it can have pages.
+// In that case it finds out how much room the head has, for Allowance. c must be what Save has just stored.
+func (w *Writer) CheckPages(client Cluster, c offsets.Commit) (noPages, err error) {
+	wanted := leastRoom
+	if noPages = client.MayStore(pageGroup(w.group, 0), w.partition.Topic); cluster.Denied(noPages) {
+		wanted = offsets.MaxList
+	} else if noPages != nil {
+		return nil, noPages
 	}
-	for c.Pages = nil; ; {
-		limit := client.MetadataLimit()
-		err := w.store(client, w.group, c.Offset, offsets.Padded(c.Head(), min(limit, offsets.MaxList)))
-		if err == nil {
-			err = w.Save(client, c)
-		}
-		if err == nil {
-			return denial
-		}
-		if client.MetadataLimit() == limit {
-			return fmt.Errorf("find the room for progress: %s", err.Error())
+	for limit := 0; limit != client.MetadataLimit(); {
+		limit = client.MetadataLimit()
+		if err = w.store(client, w.group, c.Offset, offsets.Padded(w.head.Metadata, min(limit, wanted))); err == nil {
+			break
 		}
 	}
+	if noPages == nil && client.MetadataLimit() < leastRoom {
+		noPages = errNoRoom
+	}
+	return noPages, cmp.Or(err, w.Save(client, c))
 }
 
 // Allowance returns how many more messages, from the offset next on, are sure to leave the progress c within its head, whichever of them succeed.

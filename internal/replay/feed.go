@@ -84,8 +84,7 @@ func (f *feed) give(ctx context.Context, p *engine.Partition, recs []*sarama.Con
 			return ctx.Err()
 		}
 		if f.allowance = progress.Allowance(f.ledger.commit(), recs[0].Offset, f.r.client.MetadataLimit()); f.allowance < 1 {
-			return fmt.Errorf("stopped, as the progress of %s is too scattered for one commit; allow Read on the groups that begin with %q: %w",
-				f.task.Partition, offsets.GroupPrefix(f.r.Route.Group), f.r.noPages)
+			return fmt.Errorf("stopped, as the progress of %s is too scattered for one commit; %w", f.task.Partition, f.r.noPages)
 		}
 	}
 	f.allowance -= len(recs)

@@ -30,6 +30,7 @@ type Task struct {
 	Progress offsets.Commit
 	Gone     int64 // offsets that awaited replay and have left the log
 	Merged   bool  // its list of drops has taken in records that were not dropped
+	Resumed  bool  // an earlier run has stored progress
 }
 
 // Plan returns the tasks of each topic, as things stand now.
@@ -102,7 +103,8 @@ func (s Sources) plan(client Cluster, partitions []cluster.Partition, log *slog.
 		wanted.Set = left.From(starts[p])
 		wanted.Pages = stored[p].Pages
 		tasks = append(tasks, Task{
-			Partition: p, TopicID: ids[p.Topic], DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count(), Merged: drops[p].Merged,
+			Partition: p, TopicID: ids[p.Topic], DLQ: p.Topic == s.DLQ, Progress: wanted, Gone: left.Count() - wanted.Set.Count(),
+			Merged: drops[p].Merged, Resumed: stored[p].ID != 0,
 		})
 	}
 	return tasks, nil

@@ -42,6 +42,7 @@ type Options struct {
 
 type run struct {
 	Options
+	began   time.Time
 	client  Cluster
 	feeds   []*feed
 	noPages error // why progress has to fit its head; nil if it need not
@@ -53,7 +54,7 @@ type run struct {
 // Run replays the route's messages that were given up on, and returns when it has been through
 // those that were there at its start, or ctx ends.
 func Run(ctx context.Context, opts Options) (Result, error) {
-	r := &run{Options: opts}
+	r := &run{Options: opts, began: time.Now()}
 	r.Route.Count = r.count
 	if opts.PerSecond > 0 {
 		limit(r.Route, opts.PerSecond)
@@ -81,7 +82,7 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 		}
 		guards[topic].trust += trustPerTask
 		r.gone.Add(task.Gone)
-		if task.Merged && !r.DryRun && !r.Discard {
+		if task.Merged && !r.Discard {
 			r.Route.Log.Warn("the list of drops was too long and has merged ranges; the replay repeats the messages between them, which did not fail",
 				"topic", topic, "partition", task.Partition.ID, "count", task.Progress.Set.Count())
 		}

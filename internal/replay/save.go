@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -17,6 +18,8 @@ const (
 	saveInterval = time.Second
 	// lastSave is how long an interrupted run may go without storing more of its progress.
 	lastSave = 10 * time.Second
+	// renewalLag allows for the time between a member's last look at a head and its commit.
+	renewalLag = 100 * time.Millisecond
 )
 
 var errUnsaved = errors.New("progress is not being saved")
@@ -43,11 +46,12 @@ func (r *run) saveFirst(ctx context.Context) error {
 		return nil
 	}
 	f := r.feeds[0]
-	err := r.client.Retry(ctx, func() error { return f.writer.CheckPages(r.client, *f.saved) })
-	if cluster.Denied(err) {
-		r.noPages, err = err, nil
-	}
-	return err
+	return r.client.Retry(ctx, func() (err error) {
+		if r.noPages, err = f.writer.CheckPages(r.client, *f.saved); cluster.Denied(r.noPages) {
+			r.noPages = fmt.Errorf("allow Read on the groups that begin with %q: %w", offsets.GroupPrefix(r.Route.Group), r.noPages)
+		}
+		return err
+	})
 }
 
 // saveMeanwhile saves while handlers run. None starts while that is slow or failing, and if it fails for good the run is aborted.
@@ -125,7 +129,24 @@ func (r *run) saveLast(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	return r.save(ctx, patient{client, patience})
+	client = patient{client, patience}
+	if err := r.save(ctx, client); err != nil || !r.mayMeetRenewal() {
+		return err
+	}
+	time.Sleep(renewalLag)
+	heads, err := client.Load(r.progressGroup(), nil)
+	for _, f := range r.feeds {
+		if head, stored := heads[f.task.Partition]; err == nil && stored && !f.writer.Wrote(head) {
+			f.saved = nil
+		}
+	}
+	return r.save(ctx, client)
+}
+
+// mayMeetRenewal reports whether a member can have read a head before a save, and have stored it again after.
+func (r *run) mayMeetRenewal() bool {
+	return !r.DryRun && r.matched.Load() > 0 &&
+		(time.Since(r.began) >= progress.UntouchedFor || slices.ContainsFunc(r.feeds, func(f *feed) bool { return f.task.Resumed }))
 }
 
 // A patient cluster gives a save more time with each commit that is stored, as it can have many pages.

@@ -12,6 +12,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 	"unique"
 
 	"golang.org/x/text/encoding/unicode"
@@ -29,6 +30,7 @@ type Edit struct {
 	key, value                   []byte
 	headers                      []shunt.Header
 	hasKey, hasValue, hasHeaders bool
+	nullKey, nullValue           bool // under the field's plain name
 
 	// What it says of the record's origin; each may be missing.
 	origin            *shunt.Origin
@@ -46,6 +48,11 @@ func (e *Edit) Apply(msg *shunt.Message) {
 	if e.hasHeaders {
 		msg.Headers = slices.Clone(e.headers)
 	}
+}
+
+// NullsBinary reports whether e has null for a key or value that was listed in base64. That is what jq gives for a field that is not there.
+func (e *Edit) NullsBinary(key, value []byte) bool {
+	return e.nullKey && !utf8.Valid(key) || e.nullValue && !utf8.Valid(value)
 }
 
 // Fits reports whether e can have been listed for a record with that history.
@@ -183,6 +190,7 @@ func parse(raw jsontext.Value, topic string) (place shunt.Origin, _ *Edit, err e
 	var keyErr, valueErr error
 	e.key, e.hasKey, keyErr = f.Key.or(f.KeyBase64, "key")
 	e.value, e.hasValue, valueErr = f.Value.or(f.ValueBase64, "value")
+	e.nullKey, e.nullValue = e.hasKey && e.key == nil && !f.KeyBase64.given, e.hasValue && e.value == nil && !f.ValueBase64.given
 	if e.hasHeaders = f.Headers != nil; e.hasHeaders {
 		e.headers, err = parseHeaders(f.Headers)
 	}
