@@ -18,8 +18,8 @@ import (
 // Both need Read on the groups that begin with "<group>.shunt-replay.".
 //
 // After an error the message is not skipped, then or later. To keep that true, Skip outlasts ctx once the owner
-// is about to act, usually by a fraction of a second. If it then hears nothing for 30 seconds, as when the owner
-// has died, its error says that it cannot tell.
+// is about to act, usually by a fraction of a second. If the owner then dies, or cannot store the result, the error
+// says within 30 seconds that it cannot tell.
 func (r *Router) Skip(ctx context.Context, at Origin) error { return r.skipOn(ctx, at, r.dial) }
 
 func (r *Router) skipOn(ctx context.Context, at Origin, dial instruct.Dialer) error {

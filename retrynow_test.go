@@ -114,3 +114,18 @@ func TestRetryNowNamesAPartitionThatDoesNotAnswerAndNeverActsLater(t *testing.T)
 		require.Equal(t, []string{"a:0", "b:0", "a:0", "b:0"}, calls.Values())
 	})
 }
+
+func TestRetryNowWaitsForAnOwnerThatIsJustStarting(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(fails)
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Hour, 99)))).Listen()
+		k.Produce("orders", "a:0")
+		for i := range 20 {
+			k.Revoke("retry", 0)
+			time.AfterFunc(2*time.Second+time.Duration(i)*25*ms, func() { k.Assign("retry", 0) })
+			require.NoError(t, k.RetryNow(t.Context(), "orders"))
+			require.Len(t, calls.All(), i+2)
+			synctest.Sleep(time.Minute)
+		}
+	})
+}

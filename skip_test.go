@@ -229,7 +229,7 @@ func TestASkipWhoseDeadLetterFailsLeavesTheMessageWaiting(t *testing.T) {
 			w := newWard("a:0")
 			k := newKafka(t).Start(orders(w.Handle, step)).Listen()
 			k.Produce("orders", "a:0", "a:1")
-			k.Refuse(func(msg *Message) error { return map[string]error{"dlq": errDown}[msg.Topic] })
+			k.Refuse(refuses("dlq", errDown))
 			require.ErrorContains(t, k.Skip(t.Context(), order(0)), `could not be stored in topic "dlq": database is down`)
 			k.Refuse(nil)
 			w.Set("a:0", nil)

@@ -234,3 +234,56 @@ func TestTheCommandSaysWhenNobodyKeepsItsProgress(t *testing.T) {
 	f.WaitMembers(f.group, 1)
 	require.NotContains(t, discard(), "expiring")
 }
+
+func TestAMisleadingMajorityChangesNoOrigin(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	var seen lockedBuffer
+	f.serve(f.router(func(ctx context.Context, msg *shunt.Message) error {
+		if string(msg.Value) == "fine" {
+			return nil
+		}
+		fmt.Fprintln(&seen, msg.Origin())
+		return failAll(ctx, msg)
+	}, shunt.WithRetry(shunt.RetryTopic(f.retry, 0, 1))))
+	copied := func(value string) *kgo.Record {
+		meta := f.meta("e")
+		meta.OriginalTopic = "refunds"
+		return recordWith(f.orders, "k", value, meta)
+	}
+	f.Produce(copied("bad"), copied("fine"), copied("fine"))
+	f.WaitConsumed(f.group, f.orders, f.retry)
+	byHand := brokertest.Values(f.retry, "fine", "fine", "fine")
+	f.Produce(byHand...)
+	f.WaitConsumed(f.group, f.retry)
+
+	lag := f.objects("lag", f.group)
+	require.Equal(t, []any{nil, f.orders}, []any{lag[0]["retry_of"], lag[1]["retry_of"]})
+	require.Contains(t, f.ok("replay", "--group", f.group, "--to", f.retry), "Published 1 record of "+f.orders)
+	f.WaitConsumed(f.group, f.retry)
+	require.Equal(t, strings.Repeat(f.orders+"/0/0\n", 3), seen.String())
+}
+
+func TestReplaysAloneDoNotMakeATopicARetryTopic(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	other := f.Topic("orders.v2", 2)
+	for offset := range 2 {
+		f.Produce(f.deadLetter("k", "v", "e", atOffset(offset)))
+		require.Contains(t, f.fails("replay", f.dlq, "--to", other), "shows no retries")
+		f.ok("replay", f.dlq, "--to", other, "--yes")
+		require.NotEmpty(t, brokertest.Header(f.Records(other)[offset], header.Seal))
+	}
+}
+
+func TestLagLeavesOutRetriesThatHavePassedOthers(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.Produce(f.hop(time.Hour), f.deadLetter("a", "v", "e"), f.deadLetter("b", "v", "e"), f.deadLetter("c", "v", "e"), f.deadLetter("d", "v", "e"))
+	f.serve(f.router(func(context.Context, *shunt.Message) error { return nil }, shunt.WithRetry(shunt.RetryTopic(f.retry, time.Hour, 1))))
+	f.ok("replay", f.dlq, "--to", f.retry)
+	brokertest.Wait(t, func() bool {
+		retry := f.objects("lag", f.group, "--topic", f.orders, "--topic", f.retry)[1]
+		return retry["lag"] == 1.0 && retry["overdue"] == 0.0
+	}, "only the retry that waits to count")
+}

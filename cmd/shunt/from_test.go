@@ -60,12 +60,13 @@ func TestAFaultInAnEditedFileIsNamedByLineBeforeAnythingIsPublished(t *testing.T
 	f := newFixture(t)
 	other := f.deadLetter("k", "v", "e")
 	other.Topic = f.Topic("other-dlq", 1)
-	f.Produce(f.deadLetter("k", "v", "e", atOffset(1)), f.deadLetter("k", "v", "e", atOffset(2)), &kgo.Record{Topic: f.dlq}, other)
+	f.Produce(f.deadLetter("k", "v", "e", atOffset(1)), f.deadLetter("k", binary, "e", atOffset(2)), &kgo.Record{Topic: f.dlq}, other)
 	line := func(topic string, partition, offset int, more string) string {
 		return fmt.Sprintf(`{"topic":%q,"partition":%d,"offset":%d%s}`+"\n", topic, partition, offset, more)
 	}
 	for bad, want := range map[string]string{
 		line(f.dlq, 0, 1, `,"value":"\x1b[2J`):    "this is not JSON",
+		line(f.dlq, 0, 1, `,"value":null`):        "its key or value is null, and the record's is binary",
 		line(f.dlq, 0, 9, ""):                     "there is no record",
 		line(f.dlq, 7, 0, ""):                     "there is no record",
 		line(f.Name("typo"), 0, 0, ""):            "there is no record",
@@ -75,6 +76,22 @@ func TestAFaultInAnEditedFileIsNamedByLineBeforeAnythingIsPublished(t *testing.T
 	} {
 		require.Contains(t, f.fails("replay", "--from", f.save(line(f.dlq, 0, 0, "")+"\n"+bad), "--to", f.retry, "--yes"), "line 3: "+want)
 	}
+	require.Contains(t, f.fails("replay", "--from", f.save(line(f.dlq, 0, 0, "")), "--to", f.retry, "--group", "biling"), "no record of that group")
 	require.Contains(t, f.fails("replay", "--from", f.save("\n"), "--to", f.retry), "holds no record")
 	require.Empty(t, f.Records(f.retry))
+}
+
+func TestARecordWithAnEditedKeyGoesWhereThatKeyBelongs(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	var file string
+	for i := range 8 {
+		f.Produce(f.deadLetter("old", "v", "e"))
+		file += fmt.Sprintf(`{"partition":0,"offset":%d,"key":"new-%[1]d"}`, i)
+	}
+	f.ok("replay", f.dlq, "--from", f.save(file), "--to", f.orders, "--yes")
+	for _, rec := range f.Records(f.orders) {
+		require.EqualValues(t, kgo.StickyKeyPartitioner(nil).ForTopic(f.orders).Partition(rec, 2), rec.Partition)
+	}
+	require.Len(t, f.Records(f.orders), 8)
 }

@@ -12,6 +12,7 @@ type backoff struct {
 	wait    time.Duration // the longest that any of them needs
 	hold    Hold          // what the status shows meanwhile
 	cause   string
+	own     bool // a handler has asked for the wait
 	doomed  bool // one of them has only inline retries left
 	fresh   bool // and has failed its first attempt
 }
@@ -66,7 +67,7 @@ func splitRetries(batch []*entry, verdicts []verdict, ordering Ordering) (split 
 		}
 		b := backoffs[c]
 		if b == nil {
-			b = new(backoff)
+			b = &backoff{own: c.own}
 			backoffs[c], split = b, append(split, b)
 		}
 		b.entries, b.wait = append(b.entries, e), max(b.wait, v.wait)
@@ -85,6 +86,7 @@ type backoffs map[*backoff]*time.Timer
 func (bs backoffs) start(b *backoff, over func(*backoff)) {
 	for _, e := range b.entries {
 		e.detach()
+		e.retried = true
 	}
 	bs[b] = time.AfterFunc(b.wait, func() { over(b) })
 }

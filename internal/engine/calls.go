@@ -6,6 +6,7 @@ import "time"
 type calls struct {
 	running       int           // messages in handlers
 	recalled      int           // those of them that are parked messages
+	retrying      int           // calls that follow a backoff
 	highest       int64         // offset that has been given to a handler
 	startedAt     time.Duration // when one last started
 	timed         map[*timedCall]struct{}
@@ -24,6 +25,9 @@ func newCalls() calls { return calls{highest: -1, timed: map[*timedCall]struct{}
 // begin counts a call for batch, which is in offset order.
 func (c *calls) begin(batch []*entry, now time.Duration) {
 	c.running, c.startedAt = c.running+len(batch), now
+	if batch[0].retried {
+		c.retrying++
+	}
 	if batch[0].recalled != nil {
 		c.recalled += len(batch)
 	} else {
@@ -41,6 +45,9 @@ func (c *calls) watch(t *timedCall, offset int64, timeout, now time.Duration) {
 func (c *calls) end(batch []*entry, t *timedCall) {
 	if c.running -= len(batch); batch[0].recalled != nil {
 		c.recalled -= len(batch)
+	}
+	if batch[0].retried {
+		c.retrying--
 	}
 	c.ignoresCancel = c.ignoresCancel && c.running > 0
 	if c.anyTimed() {

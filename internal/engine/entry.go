@@ -36,6 +36,7 @@ type entry struct {
 	keyHash  uint64        // 0 until it is needed
 	state    state
 	care     crash.Care
+	retried  bool // it has been in a backoff
 	detached bool // Record is
 	drop     bool // it is to settle as a drop, once the lot has caught up
 }

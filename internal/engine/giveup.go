@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,15 +11,21 @@ import (
 
 	"github.com/shunt/shunt/internal/chain"
 	"github.com/shunt/shunt/internal/header"
-	"github.com/shunt/shunt/internal/offsets"
 	"github.com/shunt/shunt/internal/park"
-	"github.com/shunt/shunt/internal/telemetry"
 )
 
-// skipPatience is how long the dead letter of a seized message is tried again.
-const skipPatience = 3 * time.Second
+const (
+	// The dead letter of a seized message is tried again for skipPatience. The partition waits for it for skipLimit.
+	skipPatience = 3 * time.Second
+	skipLimit    = 5 * time.Second
+)
 
-var errSkipped = errors.New("skipped by an operator")
+var (
+	errSkipped    = errors.New("skipped by an operator")
+	errLetterLate = errors.New("its dead letter was not acknowledged in time; the message waits on, and may have a dead letter too")
+	// ErrUnstored is the error of a GiveUp that has ended its message, if the parking topic has yet to store that.
+	ErrUnstored = errors.New("the parking topic has not stored that the message is given up on")
+)
 
 // A skip is the giving up on a seized message. The message stays as it is until its dead letter is stored,
 // so that it can wait on if that fails. The dead letter is made from a stand-in.
@@ -26,17 +33,21 @@ type skip struct {
 	*Seizure
 	standIn *entry
 	until   time.Time
-	outcome Outcome       // set before result is sent
-	result  chan error    // nil once the message has been given up on
-	erased  chan struct{} // closed once the lot, if it had the message, has stored that
+	ended   bool       // result has been sent; the lock guards it
+	outcome Outcome    // set before result is sent
+	result  chan error // nil once the message has been given up on
+	erased  signal     // closed once the lot, if it had the message, has stored that
 }
 
 // GiveUp ends the seized message as a permanent failure would, and releases the partition.
-// After an error the message waits as before, though a dead letter of it may have been stored.
+// After an error other than ErrUnstored the message waits as before, though a dead letter of it may have been stored.
 func (s *Seizure) GiveUp(ctx context.Context) error {
 	defer s.Release()
-	p, k := s.p, &skip{Seizure: s, until: time.Now().Add(skipPatience), result: make(chan error, 1), erased: make(chan struct{})}
+	p, k := s.p, &skip{Seizure: s, until: time.Now().Add(skipPatience), result: make(chan error, 1), erased: make(signal)}
 	if err := k.makeStandIn(ctx); err != nil {
+		return err
+	}
+	if err := k.checkStorage(); err != nil {
 		return err
 	}
 	e, next := k.standIn, p.route.Chain.End()
@@ -51,7 +62,7 @@ func (s *Seizure) GiveUp(ctx context.Context) error {
 		}
 	}
 	p.change(func() { k.beginLocked(ctx, next) })
-	if err := <-k.result; err != nil {
+	if err := k.await(); err != nil {
 		return err
 	}
 	switch k.outcome {
@@ -62,12 +73,66 @@ func (s *Seizure) GiveUp(ctx context.Context) error {
 	default:
 	}
 	p.logFailure(e.offset, e.trail, next)
+	p.tell(e.trail.ctx, e, Failure{Err: cause, Attempts: e.trail.attempts, Next: next})
 	select {
 	case <-k.erased:
 	case <-ctx.Done():
+	case <-p.closed:
 	}
-	p.tell(e.trail.ctx, e, Failure{Err: cause, Attempts: e.trail.attempts, Next: next})
-	return nil
+	select {
+	case <-k.erased:
+		return nil
+	default:
+		return ErrUnstored
+	}
+}
+
+// checkStorage returns an error if the skip is unlikely to be stored, while it can still be left undone.
+func (k *skip) checkStorage() (err error) {
+	p, stored := k.p, make(signal)
+	p.change(func() {
+		if err = p.outside.commitErr; k.standIn.recalled == nil {
+			close(stored)
+		} else {
+			p.lot.Probe(stored)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("its partition's commit is failing: %w", err)
+	}
+	select {
+	case <-stored:
+		return nil
+	case <-p.closed:
+		return ErrStopped
+	case <-time.After(skipPatience):
+		return fmt.Errorf("its parking topic takes no writes: %w", cmp.Or(p.Status().Parked.WriteErr, errNoAnswer))
+	}
+}
+
+// A signal is a park.Waiter that is closed.
+type signal chan struct{}
+
+func (s signal) Stored() { close(s) }
+
+// await returns the result, and gives the dead letter up if that is slow to come.
+func (k *skip) await() error {
+	select {
+	case err := <-k.result:
+		return err
+	case <-time.After(skipLimit):
+	case <-k.p.closed:
+	}
+	k.p.change(func() { k.sendLocked(errLetterLate) })
+	return <-k.result
+}
+
+// sendLocked sends the first result only.
+func (k *skip) sendLocked(err error) {
+	if !k.ended {
+		k.ended = true
+		k.result <- err
+	}
 }
 
 // makeStandIn copies the message into an entry that is nowhere in the partition.
@@ -116,6 +181,8 @@ func (k *skip) makeStandIn(ctx context.Context) (err error) {
 }
 
 func (k *skip) readParked(ctx context.Context, e *entry, read func(context.Context) (park.Copy, error)) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, skipPatience)
+	defer cancel()
 	if k.copy, err = read(ctx); err != nil {
 		return err
 	}
@@ -144,9 +211,9 @@ func (k *skip) beginLocked(ctx context.Context, next chain.Next) {
 	p, e := k.p, k.standIn
 	switch {
 	case p.phase != live:
-		k.result <- ErrStopped
+		k.sendLocked(ErrStopped)
 	case ctx.Err() != nil:
-		k.result <- context.Cause(ctx)
+		k.sendLocked(context.Cause(ctx))
 	case next.Kind == chain.DeadLetter:
 		f := p.newForward(e.trail.ctx, e, next)
 		f.skip = k
@@ -163,87 +230,9 @@ func (k *skip) beginLocked(ctx context.Context, next chain.Next) {
 func (k *skip) published(f *forward, outcome Outcome, err error) {
 	k.p.change(func() {
 		if k.p.forwards.done(f.failing); outcome == Redeliver {
-			k.result <- fmt.Errorf("its dead letter could not be stored in topic %q: %w", f.next.Topic, err)
-		} else {
+			k.sendLocked(fmt.Errorf("its dead letter could not be stored in topic %q: %w", f.next.Topic, err))
+		} else if !k.ended {
 			k.endLocked(outcome)
 		}
 	})
-}
-
-// endLocked gives the message itself its outcome.
-func (k *skip) endLocked(outcome Outcome) {
-	p := k.p
-	at, ok := k.spotLocked()
-	if !ok {
-		k.result <- ErrStopped
-		return
-	}
-	if e := at.entry; e != nil {
-		p.takeOutLocked(e)
-		if t := e.trail; t != nil {
-			t.fault = k.standIn.trail.fault
-			t.end(outcome)
-		}
-	}
-	if at.isParked() {
-		k.endParkedLocked(at, outcome)
-	} else {
-		k.endRecordLocked(at, outcome)
-	}
-	k.releaseLocked()
-	k.outcome = outcome
-	k.result <- nil
-}
-
-func (k *skip) endParkedLocked(at spot, outcome Outcome) {
-	p, ref, t := k.p, at.parked.Ref, k.standIn.trail
-	if p.lot.Cut(); at.entry == nil {
-		p.lot.Take(at.parked, k.copy)
-	} else {
-		p.recalls.end(at.entry)
-	}
-	state := p.stateOf(k.standIn, chain.Next{Kind: chain.Stay})
-	if p.route.Tracer != nil {
-		state.Trace = telemetry.Mark(t.ctx)
-	}
-	if p.lot.GiveUp(ref, state); outcome == Parked {
-		p.lot.Return(ref)
-	} else {
-		p.lot.Settle(ref)
-	}
-	p.route.Count(outcome, 1)
-	p.lot.Await(k)
-}
-
-// Stored implements park.Waiter.
-func (k *skip) Stored() { close(k.erased) }
-
-func (k *skip) endRecordLocked(at spot, outcome Outcome) {
-	p := k.p
-	close(k.erased)
-	p.skipped = append(p.skipped, Skipped{offsets.WitnessOf(k.standIn.Stored()), outcome == Dropped})
-	if at.entry != nil {
-		p.settleLocked(at.entry, outcome)
-		return
-	}
-	p.route.Count(outcome, 1)
-	p.intake.remove(at.offset)
-	p.inheritance.finish(at.offset)
-}
-
-// takeOutLocked removes an entry that is not running from wherever it waits for its turn. The rest of its backoff goes on at once.
-func (p *Partition) takeOutLocked(e *entry) {
-	if b := p.backoffs.of(e); b != nil {
-		p.endBackoffLocked(b)
-	}
-	if found, alone := p.scheduler.removeRetry(e); found {
-		if alone {
-			p.brake.ended([]*entry{e})
-		}
-		p.scheduler.release(e)
-		return
-	}
-	p.recalls.remove(e)
-	p.scheduler.remove(e)
-	p.delays.rework(p.route.Ordering, p.alarm.read(), func(other *entry) bool { return other != e })
 }

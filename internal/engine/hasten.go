@@ -17,9 +17,27 @@ const farOff = 10 * time.Second
 func (p *Partition) Waits() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.phase == live && (len(p.backoffs) > 0 || p.scheduler.hasRetry() || p.lot != nil && !p.lot.Empty() ||
-		p.src.Topic != p.route.Topic && (p.window.len() > 0 || p.intake.first() != nil) ||
-		p.window.waitedSince(p.window.movedAt, p.alarm.read()) >= fullAfter)
+	if p.phase != live {
+		return false
+	}
+	if len(p.backoffs) > 0 || p.scheduler.hasRetry() || p.calls.retrying > 0 || p.lot != nil && !p.lot.Empty() ||
+		(p.window.len() > 0 || p.intake.first() != nil) && (p.src.Topic != p.route.Topic || p.brake.on() || p.route.Lane.State().Unavailable) {
+		p.standstill.last = 0
+		return true
+	}
+	return p.standstill.unusual(p.window.waitedSince(p.window.movedAt, p.alarm.read()))
+}
+
+// A standstill tells a first attempt that hangs, and that an operator may want to skip, from a handler that is always slow.
+type standstill struct{ last, longest time.Duration }
+
+// unusual is told from time to time how long the oldest message has not moved.
+func (s *standstill) unusual(d time.Duration) bool {
+	if d < s.last {
+		s.longest = max(s.longest, s.last)
+	}
+	s.last = d
+	return d >= min(max(fullAfter, 2*s.longest), busyAfter)
 }
 
 // Hasten ends every backoff, and makes due all parked messages and the records below end, fetched or not.

@@ -33,6 +33,7 @@ type Partition struct {
 	ctx     context.Context // the handlers'
 	cancel  context.CancelFunc
 	changed chan struct{} // wakes await
+	closed  chan struct{} // once nothing more is recorded
 
 	brakeLog rate.Sometimes
 
@@ -40,22 +41,23 @@ type Partition struct {
 	mu    sync.Mutex
 	phase phase
 
-	alarm     alarm
-	intake    intake
-	window    window
-	delays    delays
-	scheduler scheduler
-	brake     brake
-	tokens    tokens
-	calls     calls
-	backoffs  backoffs
-	forwards  forwards
-	outside   outsideHolds
-	lot       *park.Lot // nil unless the chain parks; set once, before any handler runs
-	recalls   recalls
-	letters   letters
-	seizures  seizures
-	skipped   []Skipped // and not yet named by Progress
+	alarm      alarm
+	intake     intake
+	window     window
+	delays     delays
+	scheduler  scheduler
+	brake      brake
+	tokens     tokens
+	calls      calls
+	backoffs   backoffs
+	forwards   forwards
+	outside    outsideHolds
+	lot        *park.Lot // nil unless the chain parks; set once, before any handler runs
+	recalls    recalls
+	letters    letters
+	seizures   seizures
+	standstill standstill
+	skipped    []Skipped // and not yet named by Progress
 
 	inheritance inheritance // its guard does not change after Start, and is read without the lock
 
@@ -69,8 +71,9 @@ type Partition struct {
 // it gives the partition records, and in any case Stop.
 func (r *Route) Open(ctx context.Context, src Source) *Partition {
 	p := &Partition{
-		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1), brakeLog: rate.Sometimes{Interval: time.Minute},
-		intake: intake{budget: r.Budget, fetch: src.Fetch, last: offsets.Witness{Offset: -1}}, window: window{ordering: r.Ordering},
+		route: r, src: src, owned: ctx, changed: make(chan struct{}, 1), closed: make(chan struct{}),
+		brakeLog: rate.Sometimes{Interval: time.Minute},
+		intake:   intake{budget: r.Budget, fetch: src.Fetch, last: offsets.Witness{Offset: -1}}, window: window{ordering: r.Ordering},
 		scheduler: newScheduler(r.Ordering, r.BatchSize), calls: newCalls(), backoffs: backoffs{}, delays: newDelays(), brake: newBrake(),
 	}
 	p.alarm = alarm{epoch: time.Now(), ring: p.ring}

@@ -19,12 +19,17 @@ type Skipped struct {
 func (p *Partition) Progress() Progress {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	progress := Progress{Next: p.intake.front(), Drops: p.window.takeDrops(), Skipped: p.skipped}
+	progress := Progress{Next: p.frontLocked(), Drops: p.window.takeDrops(), Skipped: p.skipped}
 	p.skipped = nil
-	if first := p.window.first(); first != nil {
-		progress.Next = first.offset
-	}
 	return progress
+}
+
+// frontLocked returns the offset of the oldest record that has not settled, fetched or not.
+func (p *Partition) frontLocked() int64 {
+	if first := p.window.first(); first != nil {
+		return first.offset
+	}
+	return p.intake.front()
 }
 
 // Ahead is what has settled beyond the oldest record that has not. Its sets must not be changed.

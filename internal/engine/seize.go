@@ -24,6 +24,8 @@ var (
 	ErrStopped   = errors.New("the partition is changing hands")
 )
 
+var errNoAnswer = errors.New("no broker has answered yet")
+
 // A Search returns the first of the partition's records from an offset on for which wanted reports true, or nil.
 type Search func(ctx context.Context, from int64, wanted func(*sarama.ConsumerMessage) bool) (*sarama.ConsumerMessage, error)
 
@@ -89,10 +91,10 @@ func (s *Seizure) nextLocked(ctx context.Context) (step func() error, err error)
 	case at.state == settled && s.unfetched != nil && s.unfetched.Offset >= p.intake.next && !p.inheritance.finished.Has(s.unfetched.Offset):
 		at.offset = s.unfetched.Offset
 	case at.state == settled && s.search != nil && p.intake.paused && p.src.Topic != p.route.Topic:
-		from, search := p.intake.next, s.search
+		from, search, finished := p.intake.next, s.search, p.inheritance.finished
 		s.search = nil
 		return func() (err error) {
-			s.unfetched, err = search(ctx, from, func(rec *sarama.ConsumerMessage) bool { return p.names(s.at, rec) })
+			s.unfetched, err = search(ctx, from, func(rec *sarama.ConsumerMessage) bool { return !finished.Has(rec.Offset) && p.names(s.at, rec) })
 			return err
 		}, nil
 	default:
@@ -118,10 +120,10 @@ func (p *Partition) refusalLocked(at spot) error {
 	switch {
 	case at.state == settled:
 		return ErrAbsent
-	case at.isParked() && at.parked.GivenUp():
+	case at.isParked() && at.parked.GivenUp() && at.parked.Waiter() == nil:
 		return fmt.Errorf("%w: it has been given up on, and stays parked until its dead letter is stored", ErrAbsent)
 	case at.state == publishing:
-		return fmt.Errorf("%w: it is being published: %w", ErrAbsent, cmp.Or(p.forwards.err(), errors.New("no broker has answered yet")))
+		return fmt.Errorf("%w: it is being published: %w", ErrAbsent, cmp.Or(p.forwards.err(), errNoAnswer))
 	case at.isParked(), p.src.Topic != p.route.Topic, at.entry != nil && at.entry.trail != nil:
 		return nil
 	default:

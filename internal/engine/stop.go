@@ -86,6 +86,7 @@ func (p *Partition) close() {
 	defer p.mu.Unlock()
 	p.tallyLocked()
 	p.phase = closed
+	close(p.closed)
 	p.alarm.stop()
 	p.tokens.stop()
 	p.intake.close()

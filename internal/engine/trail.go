@@ -16,6 +16,7 @@ type trail struct {
 	failures int            // that counted, in this delivery
 	streak   int            // in which the brake counts it, or 0
 	fault    telemetry.Fault
+	follows  bool // it has failed only behind an earlier message of its key
 	suspect  pool.Suspect
 	origin   header.Origin // once a forward has the record
 

@@ -109,7 +109,7 @@ func (w *worker) judge(err error) {
 func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdict {
 	p := w.p
 	t := p.trailOf(e)
-	t.fault = fault
+	t.fault, t.follows = fault, false
 	t.span.Exception(fault)
 	next := p.src.Policy.After(t.position, mark)
 	if next.Kind == chain.Drop && e.recalled != nil { // a drop could name a record that has expired
@@ -158,7 +158,7 @@ func (w *worker) fail(e *entry, fault telemetry.Fault, mark *MarkedError) verdic
 // follow has e wait behind an earlier message of its key that failed in the same batch. It uses no attempt.
 func (w *worker) follow(e *entry, fault telemetry.Fault, leader verdict) verdict {
 	t, v := w.p.trailOf(e), verdict{retry: leader.retry, wait: leader.wait, own: leader.own}
-	t.fault = fault
+	t.fault, t.follows = fault, true
 	next := chain.Next{Kind: chain.Inline, Wait: leader.wait}
 	switch {
 	case leader.retry == Unavailable:

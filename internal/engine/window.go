@@ -70,7 +70,7 @@ func (w *window) push(q queued, detached bool) *entry {
 	w.spare = w.spare[:len(w.spare)-1]
 	e.Record, e.offset, e.size, e.fetched, e.due = q.rec, q.rec.Offset, q.size, q.fetched, q.due
 	e.state, e.detached, e.keyHash, e.care = waiting, detached, 0, crash.None
-	e.drop = false
+	e.drop, e.retried = false, false
 	if q.stored != nil {
 		e.stored = q.stored
 	}

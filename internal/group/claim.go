@@ -16,10 +16,11 @@ import (
 // A claim is a member's work on one log of one partition. It ends when the partition is taken away,
 // or when its log is replaced: by that of a new topic, or by one that is shorter.
 type claim struct {
-	id   cluster.Partition
-	sess sarama.ConsumerGroupSession
-	ctx  context.Context
-	end  context.CancelCauseFunc
+	id         cluster.Partition
+	sess       sarama.ConsumerGroupSession
+	ctx        context.Context
+	end        context.CancelCauseFunc
+	handedOver chan struct{} // closed once its last commit has been tried
 
 	engine *engine.Partition
 	marks  marks
@@ -39,7 +40,7 @@ func (c *claim) status() Status {
 
 // serve runs one claim, from the group's commit or else from the start of the log, and returns why it ended.
 func (ms *membership) serve(sess sarama.ConsumerGroupSession, owned sarama.ConsumerGroupClaim, fromStart bool) error {
-	c := &claim{id: cluster.Partition{Topic: owned.Topic(), ID: owned.Partition()}, sess: sess}
+	c := &claim{id: cluster.Partition{Topic: owned.Topic(), ID: owned.Partition()}, sess: sess, handedOver: make(chan struct{})}
 	c.ctx, c.end = context.WithCancelCause(sess.Context())
 	route := ms.Routes[c.id.Topic]
 	c.engine = route.Open(c.ctx, engine.Source{
@@ -73,6 +74,7 @@ func (ms *membership) serve(sess sarama.ConsumerGroupSession, owned sarama.Consu
 	}
 	c.engine.Stop(terms)
 	ms.handOver(c)
+	close(c.handedOver)
 	return cause
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/instruct"
 	"github.com/shunt/shunt/internal/offsets"
+	"github.com/shunt/shunt/internal/pace"
 )
 
 // instructable returns the member's claims as its listener needs them.
@@ -21,7 +23,7 @@ func (m *Member) instructable() (all []instruct.Claim) {
 			Search: func(ctx context.Context, from int64, wanted func(*sarama.ConsumerMessage) bool) (*sarama.ConsumerMessage, error) {
 				return m.search(ctx, c, from, wanted)
 			},
-			Commit:  func(ctx context.Context) error { return m.commits.now(ctx, c) },
+			Commit:  func(ctx context.Context) error { return m.commitSurely(ctx, c) },
 			Listens: func(on bool) { m.setOwner(c, offsets.Listens, on) },
 		})
 	}
@@ -33,6 +35,27 @@ func (m *Member) setOwner(c *claim, flag offsets.Owner, on bool) {
 	if c.marks.setOwner(flag, on) {
 		signal(m.commits.wake)
 	}
+}
+
+// commitSurely tries until the mark of c is committed, as the claim's last if need be, or ctx ends.
+func (m *Member) commitSurely(ctx context.Context, c *claim) (err error) {
+	for try := 1; c.ctx.Err() == nil; try++ {
+		if err = m.commits.now(ctx, c); err == nil && c.ctx.Err() == nil { // a round can pass over a claim that has ended
+			return nil
+		}
+		if err != nil && !pace.Reconnect.Sleep(ctx, min(try, 3)) {
+			return err
+		}
+	}
+	select {
+	case <-c.handedOver:
+	case <-ctx.Done():
+		return errUnanswered
+	}
+	if _, pending := c.marks.pending(); pending || !c.marks.valid() {
+		return cmp.Or(c.marks.lastError(), errUnanswered)
+	}
+	return nil
 }
 
 var errFound = errors.New("found")

@@ -32,7 +32,7 @@ var (
 	// ErrAbsent is the error of a Skip whose message no owner has waiting.
 	ErrAbsent = errors.New("no message with that origin waits for a retry")
 	// ErrUnknown is the one error after which a Skip may have taken effect.
-	ErrUnknown = errors.New("lost touch with the partition's owner just as it was to act, so the message may have been skipped or not")
+	ErrUnknown = errors.New("cannot tell whether the message is skipped")
 )
 
 // An Asker gives instructions to the members of a group. Each call has connections of its own.
@@ -90,6 +90,8 @@ func (x *exchange) skip(ctx context.Context) (waitedOut bool, err error) {
 	switch {
 	case err != nil, said.State == done:
 		return waitedOut, err
+	case said.State == unsure:
+		return waitedOut, fmt.Errorf("%w, as it runs again if its partition moves now: %s", ErrUnknown, said.Why)
 	case said.State == lapsed:
 		return waitedOut, errLapsed
 	case said.State != "":
@@ -126,7 +128,7 @@ func (x *exchange) confirmSkip(ctx context.Context, owner cluster.Partition, off
 	if errors.Is(lastErr, context.Canceled) {
 		lastErr = nil
 	}
-	return answer{}, errors.Join(ErrUnknown, lastErr)
+	return answer{}, errors.Join(fmt.Errorf("%w: lost touch with its owner just as that was to act", ErrUnknown), lastErr)
 }
 
 // RetryNow has the owners make all that waits for the topic due. If some do not answer, the others still act.

@@ -49,15 +49,16 @@ type exchange struct {
 	unwatch    func() bool
 	persisting atomic.Bool // the end of the caller's context does not cut conn
 
-	request request
-	former  []uint32 // the IDs of its earlier requests
+	request     request
+	former      []uint32                        // the IDs of its earlier requests
+	unstartedAt map[cluster.Partition]time.Time // when each was last found so
 }
 
 func (a Asker) begin(ctx context.Context) (_ *exchange, err error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	x := &exchange{Asker: a}
+	x := &exchange{Asker: a, unstartedAt: map[cluster.Partition]time.Time{}}
 	x.conn, x.cut = context.WithCancel(context.WithoutCancel(ctx))
 	if x.client, err = a.Dial(x.conn); err != nil {
 		x.cut()
@@ -217,13 +218,17 @@ func (x *exchange) awaited(answers map[cluster.Partition]answer) (busy bool, _ e
 	return busy, err
 }
 
-// unstarted returns the partitions that may have something waiting, and whose commits do not show that an owner has begun on it.
+// unstarted returns the partitions that may have something waiting, and whose commits do not show that an owner
+// has begun on it, or have only just come to: that owner has yet to say whether it listens.
 func (x *exchange) unstarted(commits map[cluster.Partition]offsets.Commit) (found []cluster.Partition, err error) {
 	idle := slices.DeleteFunc(slices.Clone(x.partitions), func(p cluster.Partition) bool { return commits[p].InUse() })
 	starts, startsErr := x.client.Offsets(idle, sarama.OffsetOldest)
 	ends, err := x.client.Offsets(idle, sarama.OffsetNewest)
 	for _, p := range x.partitions {
 		if commits[p].Parking.Messages > 0 || ends[p] > max(starts[p], commits[p].Offset) {
+			x.unstartedAt[p] = time.Now()
+		}
+		if time.Since(x.unstartedAt[p]) < roundTime {
 			found = append(found, p)
 		}
 	}

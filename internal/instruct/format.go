@@ -64,6 +64,7 @@ const (
 	absent state = "absent" // the message does not wait in this partition
 	done   state = "done"
 	failed state = "failed"
+	unsure state = "unsure" // the message is given up on, and a new owner may not know
 	lapsed state = "lapsed" // the offer has run out, or the partition has moved
 )
 

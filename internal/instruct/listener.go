@@ -38,7 +38,8 @@ type Claim struct {
 	Route   *engine.Route
 	Engine  *engine.Partition
 	Search  engine.Search
-	Commit  func(context.Context) error
+	// Commit returns nil once a commit has stored all that has settled before the call. That may be the claim's last.
+	Commit func(context.Context) error
 	// Listens has the partition's commit say whether it looks for requests.
 	Listens func(bool)
 }
@@ -50,13 +51,14 @@ type Listener struct {
 	claims func() []Claim
 	log    *slog.Logger
 
-	wake     chan struct{}
-	unsent   atomic.Bool // an asker waits to hear how its instruction has ended
-	skippers sync.WaitGroup
+	wake    chan struct{}
+	unsent  atomic.Bool // an asker waits to hear how its instruction has ended
+	helpers sync.WaitGroup
 
 	// Only Run uses these.
 	waited    map[*engine.Partition]time.Time // when something last did
 	matters   map[matterKey]*matter
+	readAt    map[request]time.Time // when each was first read in that form
 	stored    map[cluster.Partition]cluster.Stored
 	changedAt time.Time // of the answers
 	storedAt  time.Time
@@ -70,7 +72,7 @@ func NewListener(board Board, group string, claims func() []Claim, log *slog.Log
 
 // Run listens until ctx ends, and then waits for the skips under way, which end with their claims.
 func (l *Listener) Run(ctx context.Context) {
-	defer l.skippers.Wait()
+	defer l.helpers.Wait()
 	for {
 		pause := slowPoll
 		if time.Since(l.changedAt) < skipOffer {
@@ -132,14 +134,16 @@ func (l *Listener) listening() (claims []Claim) {
 
 // attend takes up the requests that are new, acts on those that are confirmed, and forgets those that are withdrawn.
 func (l *Listener) attend(stored map[cluster.Partition]cluster.Stored, listening []Claim) {
-	requests := map[uint32]request{}
+	requests, readAt := map[uint32]request{}, map[request]time.Time{}
 	for _, s := range stored {
 		for _, r := range decode[request](s) {
-			if time.Since(time.Unix(r.At, 0)) < staleAfter {
+			readAt[r] = cmp.Or(l.readAt[r], time.Now())
+			if time.Since(readAt[r]) < tidyAfter && time.Since(time.Unix(r.At, 0)) < staleAfter { // a live asker dates it anew
 				requests[r.ID] = r
 			}
 		}
 	}
+	l.readAt = readAt
 	for _, r := range requests {
 		if r.Confirm != 0 {
 			l.confirm(r)

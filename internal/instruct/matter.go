@@ -3,6 +3,8 @@ package instruct
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -21,8 +23,13 @@ const (
 	// An offer stands for this long. One to skip holds its partition meanwhile, and one to retry awaits the other owners'.
 	skipOffer  = 3 * time.Second
 	retryOffer = silentFor + 5*time.Second
-	// storeWait bounds each wait for what a skip has to read or store, but for its dead letter.
-	storeWait = 5 * time.Second
+	// storeWait is how long a skip may take to be stored for good.
+	storeWait = outcomeWait - 10*time.Second
+)
+
+var (
+	errUnread   = errors.New("could not look for the message in")
+	errUnstored = errors.New("no commit has stored that the message is given up on")
 )
 
 type matterKey struct {
@@ -33,7 +40,8 @@ type matterKey struct {
 // A matter is one claim's part in one request.
 type matter struct {
 	claim     Claim
-	seenAt    time.Time // when the request last was
+	seenAt    time.Time       // when the request last was
+	ctx       context.Context // ends with the claim, or when the request is withdrawn
 	withdraw  context.CancelFunc
 	confirmed chan uint32 // of a skip, takes the offer that the asker has named
 	end       int64       // of a retry topic's log, when the offer was made
@@ -43,16 +51,19 @@ type matter struct {
 	offeredAt time.Time
 }
 
-func (l *Listener) open(r request, c Claim) (*matter, context.Context) {
+func (l *Listener) open(r request, c Claim) *matter {
 	ctx, withdraw := context.WithCancel(c.Context)
-	m := &matter{claim: c, seenAt: time.Now(), withdraw: withdraw, confirmed: make(chan uint32, 1), answer: answer{ID: r.ID}}
+	m := &matter{claim: c, seenAt: time.Now(), ctx: ctx, withdraw: withdraw, confirmed: make(chan uint32, 1), answer: answer{ID: r.ID}}
 	l.matters[matterKey{c.Partition, r.ID}] = m
-	return m, ctx
+	return m
 }
 
 func (m *matter) say(state state, why string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.answer.State == lapsed {
+		return
+	}
 	if m.answer.State, m.answer.Why = state, why; state == offered {
 		m.answer.Offer, m.offeredAt = 1+rand.Uint32N(math.MaxUint32), time.Now()
 	}
@@ -76,7 +87,7 @@ func (m *matter) stands(term time.Duration) bool {
 func (l *Listener) confirm(r request) {
 	lanes := map[*pool.Lane]bool{}
 	for key, m := range l.matters {
-		switch _, open := m.look(); {
+		switch a, open := m.look(); {
 		case key.id != r.ID:
 		case r.Skip != "":
 			select {
@@ -86,7 +97,7 @@ func (l *Listener) confirm(r request) {
 		case open && m.stands(retryOffer) && m.claim.Engine.Hasten(m.end):
 			lanes[m.claim.Route.Lane] = true
 			m.say(done, "")
-		case open:
+		case open, a.State == "":
 			m.say(lapsed, "")
 		}
 	}
@@ -98,21 +109,34 @@ func (l *Listener) confirm(r request) {
 
 // offerRetry notes where the logs end. A hop that comes after that is of a message that has failed since.
 func (l *Listener) offerRetry(r request, claims []Claim) {
-	claims = slices.DeleteFunc(claims, func(c Claim) bool { return c.Route.Topic != r.Retry })
-	var retries []cluster.Partition
+	unasked := map[cluster.Partition]*matter{}
 	for _, c := range claims {
-		if c.Topic != r.Retry {
-			retries = append(retries, c.Partition)
+		if c.Route.Topic != r.Retry {
+			continue
 		}
-	}
-	ends, _ := l.board.Ends(retries) // the next round asks again for those that are missing
-	for _, c := range claims {
-		if end, known := ends[c.Partition]; known || c.Topic == r.Retry {
-			m, _ := l.open(r, c)
-			m.end = end
+		if m := l.open(r, c); c.Topic == r.Retry {
 			m.say(offered, "")
+		} else {
+			unasked[c.Partition] = m
 		}
 	}
+	if len(unasked) == 0 {
+		return
+	}
+	l.helpers.Go(func() { // a silent leader must not hold up other answers
+		for pause := time.Duration(0); len(unasked) > 0; pause = 2 * fastPoll {
+			time.Sleep(pause)
+			ends, _ := l.board.Ends(slices.Collect(maps.Keys(unasked)))
+			maps.DeleteFunc(unasked, func(p cluster.Partition, m *matter) bool {
+				end, known := ends[p]
+				if known {
+					m.end = end
+					l.tell(m, offered, "")
+				}
+				return known || m.ctx.Err() != nil
+			})
+		}
+	})
 }
 
 func (l *Listener) offerSkip(r request, claims []Claim) {
@@ -121,18 +145,21 @@ func (l *Listener) offerSkip(r request, claims []Claim) {
 		return
 	}
 	for _, c := range claims {
-		m, ctx := l.open(r, c)
-		l.skippers.Go(func() {
-			switch err := l.skip(ctx, m, at); {
+		m := l.open(r, c)
+		l.helpers.Go(func() {
+			switch err := l.skip(m.ctx, m, at); {
 			case err == nil, errors.Is(err, engine.ErrGivenUp):
 				l.tell(m, done, "")
-			case errors.Is(err, engine.ErrStopped), c.Context.Err() != nil:
+			case errors.Is(err, errUnstored), errors.Is(err, engine.ErrUnstored):
+				l.tell(m, unsure, err.Error())
+			case errors.Is(err, engine.ErrStopped):
 				l.tell(m, lapsed, "")
 			case err == engine.ErrAbsent: //nolint:errorlint // it is wrapped only to give a reason
 				l.tell(m, absent, "")
-			case errors.Is(err, engine.ErrAbsent):
+			case errors.Is(err, engine.ErrAbsent), errors.Is(err, errUnread):
 				l.tell(m, absent, err.Error())
 			default:
+				l.log.Warn("could not skip a message", "group", l.group, "origin", r.Skip, "error", err)
 				l.tell(m, failed, err.Error())
 			}
 		})
@@ -153,10 +180,16 @@ func (l *Listener) skip(ctx context.Context, m *matter, at header.Origin) error 
 	c := m.claim
 	search := func(ctx context.Context, from int64, wanted func(*sarama.ConsumerMessage) bool) (*sarama.ConsumerMessage, error) {
 		l.tell(m, searching, "")
-		return c.Search(ctx, from, wanted)
+		rec, err := c.Search(ctx, from, wanted)
+		if err != nil {
+			err = fmt.Errorf("%w %s: %w", errUnread, c.Partition, err)
+		}
+		return rec, err
 	}
 	seizure, err := c.Engine.Seize(ctx, at, search, func() { l.tell(m, running, "") })
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return engine.ErrStopped
+	} else if err != nil {
 		return err
 	}
 	defer seizure.Release()
@@ -172,14 +205,15 @@ func (l *Listener) skip(ctx context.Context, m *matter, at header.Origin) error 
 		return engine.ErrStopped
 	}
 
-	ctx, cancel := context.WithTimeout(c.Context, storeWait)
+	// A claim that ends meanwhile still stores what it can, and says so.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeWait)
 	defer cancel()
 	if err := seizure.GiveUp(ctx); err != nil {
 		return err
 	}
 	l.log.Warn("an operator has skipped a message", "group", l.group, "topic", c.Topic, "partition", c.ID, "origin", at.String())
-	committing, stop := context.WithTimeout(c.Context, storeWait)
-	defer stop()
-	_ = c.Commit(committing) // it is given up on all the same, and a commit that fails has a hold and a line of its own
+	if err := c.Commit(ctx); err != nil {
+		return fmt.Errorf("%w: %w", errUnstored, err)
+	}
 	return nil
 }

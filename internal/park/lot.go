@@ -77,8 +77,10 @@ type Lot struct {
 	share          int64 // of the partition, that they were kept for
 
 	// The main topic may deliver again what the journal held when it was opened.
-	highest int64               // of those offsets
-	matched map[uint64]*message // by line, how far those deliveries have come
+	highest  int64               // of those offsets
+	matched  map[uint64]*message // by line, how far those deliveries have come
+	disowned map[int64]uint32    // by offset, the checksums of those messages that were skipped
+	firstSeq int64               // of the messages that it did not hold
 
 	writer writer
 	reader reader
@@ -88,7 +90,7 @@ type Lot struct {
 func newLot(j journal, rules Rules) *Lot {
 	_, topic, partition := SplitName(j.name)
 	return &Lot{
-		topic: topic, partition: partition, origins: map[int64]header.Origin{},
+		topic: topic, partition: partition, origins: map[int64]header.Origin{}, disowned: map[int64]uint32{},
 		Rules: rules, journal: j, epoch: time.Now(), lines: map[uint64]*line{}, highest: -1, matched: map[uint64]*message{},
 		asleep: newSleepers(), writer: writer{aside: map[uint64][]write{}}, reader: reader{size: leastRead},
 	}
@@ -110,7 +112,7 @@ func (l *Lot) NextSeq() int64 { return l.nextSeq }
 
 // Start puts l to work for host. It must be followed by Close.
 func (l *Lot) Start(host Host) {
-	l.host, l.share = host, host.Share()
+	l.host, l.share, l.firstSeq = host, host.Share(), l.nextSeq
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.renewal = time.AfterFunc(renewEvery, l.renew)
 	if l.journal.Abandoned {
@@ -160,6 +162,8 @@ func (l *Lot) lose(cause error) {
 // which it is ordered, has parked messages, or the record waits alone and is parked already.
 func (l *Lot) Holds(rec *sarama.ConsumerMessage, key []byte) bool {
 	switch {
+	case len(l.disowned) > 0 && l.isDisowned(rec):
+		return true
 	case len(l.lines) == 0:
 		return false
 	case key != nil && !l.Unordered:
@@ -175,6 +179,9 @@ func (l *Lot) Holds(rec *sarama.ConsumerMessage, key []byte) bool {
 // Add parks a record, in a state or with nil behind its key, and tells waiter when that is stored.
 // It reports false, and does nothing, if the record is parked already.
 func (l *Lot) Add(rec *sarama.ConsumerMessage, key []byte, state *State, waiter Waiter) bool {
+	if l.isDisowned(rec) {
+		return false
+	}
 	payload, label := encode(rec, KeyOf(key), time.Now())
 	k, fresh := l.line(l.lineOf(label, l.nextSeq, state))
 	if !fresh && l.has(k, label) {

@@ -43,6 +43,14 @@ func (f Found) Out() bool { return f.m.body != nil && f.m.body.out }
 // GivenUp reports whether the message only awaits its dead letter.
 func (f Found) GivenUp() bool { return f.line.id == givenUpLine(f.m.seq) }
 
+// Waiter returns who waits for the message's first copy, or nil if that is stored.
+func (f Found) Waiter() Waiter {
+	if f.m.body == nil {
+		return nil
+	}
+	return f.m.body.waiter
+}
+
 // Find returns the first message that has the given origin, or is at that place in the main topic. It looks at each one.
 func (l *Lot) Find(at header.Origin) (first Found, ok bool) {
 	here := at.Topic == l.topic && at.Partition == l.partition
@@ -94,13 +102,14 @@ func (l *Lot) Copy(r Ref) func(context.Context) (Copy, error) {
 	}
 }
 
-// Take gives out a message that is not out, wherever it is in its line and whenever that is due. GiveUp must follow at once.
+// Take gives out a message that is not out, wherever it is in its line and whenever that is due. It must be given up on, if it is not yet, at once.
 func (l *Lot) Take(f Found, c Copy) {
 	m, k := f.m, f.line
 	is := func(other *line) bool { return other == k }
 	switch k.stage {
 	case asleep:
 		l.asleep.DeleteFunc(is)
+		l.deferred.DeleteFunc(is)
 	case ready:
 		l.ready.DeleteFunc(is)
 	case busy, hungry:
@@ -109,6 +118,24 @@ func (l *Lot) Take(f Found, c Copy) {
 		l.attach(m, c.record, k)
 	}
 	l.lend(m)
+}
+
+// Disown is for a message that is given up on out of turn, and whose record the main topic must not bring back. It reports true
+// if that record came from the caller's log. If an earlier owner parked it, the lot takes a second delivery for one that is parked already.
+func (l *Lot) Disown(r Ref) bool {
+	if r.m.seq < l.firstSeq {
+		l.disowned[r.m.offset] = r.m.sum
+	}
+	return r.m.seq >= l.firstSeq
+}
+
+func (l *Lot) isDisowned(rec *sarama.ConsumerMessage) bool {
+	sum, ok := l.disowned[rec.Offset]
+	if ok {
+		_, label := encode(rec, 0, l.epoch)
+		ok = label.sum == sum
+	}
+	return ok
 }
 
 // Hasten makes every line due.

@@ -80,6 +80,12 @@ func (l *Lot) Unsure() bool { return l.writer.endings > 0 }
 // Await tells waiter when all that has been called for so far is stored.
 func (l *Lot) Await(waiter Waiter) { l.queue(write{kind: barrier, waiter: waiter}) }
 
+// Probe is Await after a write that changes nothing, and so shows that the topic takes writes.
+func (l *Lot) Probe(waiter Waiter) {
+	l.queue(write{kind: fence})
+	l.Await(waiter)
+}
+
 func (l *Lot) queue(next write) {
 	w := &l.writer
 	if next.kind == put || next.kind == note {

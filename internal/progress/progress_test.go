@@ -26,6 +26,7 @@ type board struct {
 	groups      map[string]map[cluster.Partition]cluster.Stored
 	room, limit int
 	stores      int
+	lastStored  string
 	before      func(group string) error // is asked before each request
 	lose        func() bool              // reports whether to lose the answer to a commit
 }
@@ -55,7 +56,7 @@ func (b *board) Store(group string, commits map[cluster.Partition]cluster.Stored
 		return sarama.ErrOffsetMetadataTooLarge
 	}
 	if len(commits) > 0 {
-		b.groups[group], b.stores = commits, b.stores+1
+		b.groups[group], b.stores, b.lastStored = commits, b.stores+1, group
 	}
 	if b.lose != nil && b.lose() {
 		return errDown
@@ -148,6 +149,11 @@ func TestRenewalLeavesAHeadThatAReplayHasChanged(t *testing.T) {
 	seen, written := b.groups["progress"], b.stores
 	require.NoError(t, progress.Renew(b, "progress", seen))
 	require.Equal(t, 2*written, b.stores)
+
+	b.before = func(group string) error { return map[string]error{"progress~1": errDown}[group] }
+	require.ErrorIs(t, progress.Renew(b, "progress", seen), errDown)
+	require.Equal(t, "progress", b.lastStored, "the head is renewed though a page is not")
+	b.before = nil
 
 	left.Set = left.Set[5:]
 	require.NoError(t, w.Save(b, left))

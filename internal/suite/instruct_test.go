@@ -220,6 +220,23 @@ func TestASkipOutlastsACoordinatorThatIsAwayForAMoment(t *testing.T) {
 	require.Len(t, b.Records(b.dlq), 1)
 }
 
+func TestASkipIsNotDoneUntilItsCommitIsStored(t *testing.T) {
+	t.Parallel()
+	b := newBlocked(setup(t))
+	b.allowRecovery()
+	link, through := linked(b.config())
+	b.start(b.topic(), through).waitHeld(b.orders, shunt.HoldBackoff)
+	var refusals atomic.Int64
+	link.Answer(func(req kmsg.Request) kmsg.Response {
+		if commit, ok := req.(*kmsg.OffsetCommitRequest); ok && commit.Group == b.group && commit.Topics[0].Partitions[0].Offset > 0 && refusals.Add(1) < 8 {
+			return refusing(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress)(req)
+		}
+		return nil
+	})
+	require.NoError(t, b.operator(b.topic()).Skip(brokertest.Context(t), b.first()))
+	require.Positive(t, b.offset(b.orders, 0))
+}
+
 func TestAHealthyMemberSendsNothingForInstructions(t *testing.T) {
 	t.Parallel()
 	f := setup(t)

@@ -3,6 +3,7 @@ package suite
 import (
 	"context"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -77,15 +78,20 @@ func TestScatteredProgressIsExact(t *testing.T) {
 	})
 }
 
-func TestAReplayThatMayNotHavePagesStopsBeforeItNeedsThem(t *testing.T) {
+func TestAReplayThatCannotHavePagesStopsBeforeItNeedsThem(t *testing.T) {
 	t.Parallel()
-	const n = 12_000
-	s := newScatter(setupSecure(t), n)
-	res, err := s.replayPart(brokertest.Context(t), 0.5)
-	require.ErrorContains(t, err, "allow Read on the groups that begin with \""+s.group+".shunt-replay.\"")
-	require.Greater(t, res.Succeeded, 1000)
-	s.requireReplay(1, shunt.ReplayResult{Matched: n - res.Succeeded, Succeeded: n - res.Succeeded})
-	s.requireEachOnce()
+	each(t, map[string]string{"without the permission": "allow Read on the groups that begin with", "without the room": "raise offset.metadata.max.bytes"}, func(t *testing.T, advice string) {
+		s := newScatter(setupSecure(t), 12_000)
+		if strings.HasPrefix(advice, "raise") {
+			s = newScatter(setupOn(t, brokertest.WithMaxMetadata(t, 40)), 200)
+		}
+		res, err := s.replayPart(brokertest.Context(t), 0.5)
+		require.ErrorContains(t, err, advice)
+		require.Positive(t, res.Succeeded)
+		left := len(s.lots) - res.Succeeded
+		s.requireReplay(1, shunt.ReplayResult{Matched: left, Succeeded: left})
+		s.requireEachOnce()
+	})
 }
 
 func TestAReplayStartsNothingWhileItsProgressCannotBeStored(t *testing.T) {
