@@ -7,7 +7,6 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/instruct"
 	"github.com/shunt/shunt/internal/offsets"
 )
@@ -23,7 +22,7 @@ func (k *fakeKafka) instructable() (claims []instruct.Claim) {
 		for partition := range k.partitions(topic) {
 			c := k.claimOn(topic, partition)
 			claims = append(claims, instruct.Claim{
-				Partition: cluster.Partition{Topic: topic, ID: partition}, Context: c.owned, Route: route, Engine: c.engine,
+				Topic: topic, ID: partition, Context: c.owned, Route: route, Engine: c.engine,
 				Search: c.search, Commit: func(context.Context) error { return c.commit() },
 				Listens: func(on bool) {
 					if c.ledger.SetOwner(offsets.Listens, on) {

@@ -47,7 +47,7 @@ func TestASkipThatCouldNotBeStoredIsNotBegun(t *testing.T) {
 		require.Empty(t, k.Values("dlq"))
 		require.Empty(t, w.Handled(""))
 
-		k.Refuse(func(msg *Message) error { // it fails between the probe and the tombstone
+		k.Refuse(func(*Message) error { // it fails between the probe and the tombstone
 			if len(k.Values("dlq")) > 0 {
 				return errDown
 			}

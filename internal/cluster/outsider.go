@@ -49,10 +49,12 @@ func (c *Client) OffsetRetention(group string) (_ time.Duration, ok bool) {
 	if adminErr != nil || err != nil {
 		return 0, false
 	}
-	entries, _ := admin.DescribeConfig(sarama.ConfigResource{
-		Type: sarama.BrokerResource, Name: strconv.Itoa(int(coordinator.ID())), ConfigNames: []string{setting},
-	})
-	for _, entry := range entries {
+	broker := &sarama.ConfigResource{Type: sarama.BrokerResource, Name: strconv.Itoa(int(coordinator.ID())), ConfigNames: []string{setting}}
+	results, err := admin.DescribeConfigs([]*sarama.ConfigResource{broker}, sarama.DescribeConfigsOptions{})
+	if err != nil || len(results) != 1 {
+		return 0, false
+	}
+	for _, entry := range results[0].Configs {
 		if minutes, err := strconv.ParseInt(entry.Value, 10, 32); entry.Name == setting && err == nil && minutes > 0 {
 			return time.Duration(min(minutes, 1<<24)) * time.Minute, true
 		}

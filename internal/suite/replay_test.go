@@ -243,4 +243,3 @@ func TestReplayKeepsTheTopicsOrderAndWorkerBound(t *testing.T) {
 		m.requireOrder(t, h.all())
 	})
 }
-
