@@ -2,14 +2,13 @@
 package edits
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -34,7 +33,7 @@ type Edit struct {
 
 	// What it says of the record's origin; each may be missing.
 	origin            *shunt.Origin
-	partition, offset *int64
+	partition, offset *whole
 }
 
 // Apply gives msg the key, value and headers that e has.
@@ -58,72 +57,7 @@ func (e *Edit) NullsBinary(key, value []byte) bool {
 // Fits reports whether e can have been listed for a record with that history.
 func (e *Edit) Fits(m *header.Meta) bool {
 	return (e.origin == nil || header.Origin(*e.origin) == m.Origin) &&
-		(e.partition == nil || *e.partition == int64(m.OriginalPartition)) && (e.offset == nil || *e.offset == m.OriginalOffset)
-}
-
-// fields are those that a listing has. Any other is refused, as a misspelled "value" would leave the old one to be published.
-type fields struct {
-	Topic     string `json:"topic"`
-	Partition *int32 `json:"partition"`
-	Offset    *int64 `json:"offset"`
-	pair
-	Headers jsontext.Value `json:"headers"`
-
-	Group             string        `json:"group"`
-	Origin            *shunt.Origin `json:"origin"`
-	OriginalPartition *int64        `json:"original_partition"`
-	OriginalOffset    *int64        `json:"original_offset"`
-
-	Timestamp         ignored `json:"timestamp"`
-	Error             ignored `json:"error"`
-	Attempts          ignored `json:"attempts"`
-	OriginalTopic     ignored `json:"original_topic"`
-	OriginalTimestamp ignored `json:"original_timestamp"`
-}
-
-// A pair is the key and value of a record or a header.
-type pair struct {
-	Key         text `json:"key"`
-	KeyBase64   text `json:"key_base64"`
-	Value       text `json:"value"`
-	ValueBase64 text `json:"value_base64"`
-}
-
-type ignored struct{}
-
-func (*ignored) UnmarshalJSONFrom(in *jsontext.Decoder) error { return in.SkipValue() }
-
-// A text is a string, null or missing.
-type text struct {
-	given bool
-	bytes []byte // nil for null
-}
-
-func (t *text) UnmarshalJSONFrom(in *jsontext.Decoder) error {
-	raw, err := in.ReadValue()
-	if t.given = true; err != nil || raw.Kind() == 'n' {
-		return err
-	}
-	if raw.Kind() != '"' {
-		return errors.New("it must be a string or null; JSON inside it has to be quoted, as jq's tojson does")
-	}
-	t.bytes, err = jsontext.AppendUnquote([]byte{}, raw)
-	return err
-}
-
-// or returns the bytes that one of a field and its twin in base64 gives, and whether either is there.
-func (t text) or(encoded text, name string) (_ []byte, given bool, _ error) {
-	switch {
-	case encoded.bytes == nil:
-		return t.bytes, t.given || encoded.given, nil
-	case t.bytes != nil:
-		return nil, false, fmt.Errorf("it has both %s and %[1]s_base64; keep one", name)
-	}
-	decoded, err := base64.RawStdEncoding.AppendDecode([]byte{}, bytes.TrimRight(encoded.bytes, "=\r\n"))
-	if err != nil {
-		return nil, false, fmt.Errorf("%s_base64: %w", name, err)
-	}
-	return decoded, true, nil
+		(e.partition == nil || *e.partition == whole(m.OriginalPartition)) && (e.offset == nil || *e.offset == whole(m.OriginalOffset))
 }
 
 var options = json.JoinOptions(json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
@@ -183,7 +117,7 @@ func parse(raw jsontext.Value, topic string) (place shunt.Origin, _ *Edit, err e
 	if err := json.Unmarshal(raw, &f, options); err != nil {
 		return place, nil, err
 	}
-	if topic = cmp.Or(strings.TrimSpace(f.Topic), topic); topic == "" || f.Partition == nil || f.Offset == nil || *f.Partition < 0 || *f.Offset < 0 {
+	if topic = cmp.Or(strings.TrimSpace(f.Topic), topic); topic == "" || f.Partition == nil || f.Offset == nil || *f.Partition < 0 || *f.Partition > math.MaxInt32 || *f.Offset < 0 {
 		return place, nil, errors.New(`a record needs the "topic", "partition" and "offset" that it was listed with`)
 	}
 	e := &Edit{Group: unique.Make(f.Group).Value(), origin: f.Origin, partition: f.OriginalPartition, offset: f.OriginalOffset}
@@ -194,7 +128,7 @@ func parse(raw jsontext.Value, topic string) (place shunt.Origin, _ *Edit, err e
 	if e.hasHeaders = f.Headers != nil; e.hasHeaders {
 		e.headers, err = parseHeaders(f.Headers)
 	}
-	return shunt.Origin{Topic: unique.Make(topic).Value(), Partition: *f.Partition, Offset: *f.Offset}, e, cmp.Or(keyErr, valueErr, err)
+	return shunt.Origin{Topic: unique.Make(topic).Value(), Partition: int32(*f.Partition), Offset: int64(*f.Offset)}, e, cmp.Or(keyErr, valueErr, err)
 }
 
 func parseHeaders(raw jsontext.Value) (headers []shunt.Header, _ error) {

@@ -45,6 +45,7 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 		"UTF-16":           utf16,
 		"blank lines":      "\n \n" + first + "\n\t\n" + second,
 		"pretty":           strings.NewReplacer(`,"`, ",\n  \"", "{", "{\n  ", `":`, `": `).Replace(clean),
+		"other numbers":    strings.NewReplacer(`"offset":4`, `"offset":"4"`, `"partition":1`, `"partition":1.0`).Replace(clean),
 		"an array":         "[\n" + second + ",\n" + first + "\n]\n",
 		"only what is new": `{"value":"\u00e9\n","Offset":4,"partition":0,"topic":"dlq"}` + "\n" + strings.Replace(second, "AP8=", "AP8", 1),
 	} {
@@ -74,7 +75,7 @@ func TestAFaultIsNamedWithItsLine(t *testing.T) {
 		at + `"headers":{"h":"1"}}`:                    `line 3: "headers" must be a list`,
 		at + `"headers":[{"value":"1"}]}`:              "line 3: a header has no key",
 		at + `"headers":[{"key":"x-shunt-origin"}]}`:   "line 3: the header",
-		`{"topic":"dlq","partition":"0","offset":9}`:   `line 3: field "partition"`,
+		`{"topic":"dlq","partition":0.5,"offset":9}`:   `line 3: field "partition"`,
 		`{"topic":"dlq","offset":9}`:                   "line 3: a record needs",
 		`{"partition":0,"offset":9}`:                   "line 3: a record needs",
 		`"text"`:                                       "line 3: a record must be a JSON object",
