@@ -134,6 +134,8 @@ func (p plan) recovery() workload {
 			drain.by(contender.Shunt, all),
 			replay.by(contender.Shunt, all).as("replay"),
 			replay.by(contender.Shunt, quarter).as("replay-quarter"),
+			task{Kind: trial.Scatter}.by(contender.Shunt, all).as("scatter"),
+			task{Kind: trial.Discard}.by(contender.Shunt, all).as("discard"),
 			list.by(contender.Shunt, all).as("ls"),
 			list.by(contender.Shunt, quarter).as("ls-quarter"),
 		},

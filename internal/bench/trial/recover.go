@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"strings"
@@ -31,7 +32,17 @@ func (t *trial) replay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = router.Replay(ctx, t.Input.Name, shunt.ReplayOptions{})
+	opts := shunt.ReplayOptions{Discard: t.Kind == Discard}
+	if t.Kind != Replay {
+		opts.Filter = func(msg *shunt.Message) bool {
+			chosen := rand.IntN(2) == 0
+			if !chosen || opts.Discard { // the handler notes the others
+				ledger.Add(backlog.ID(msg.Value))
+			}
+			return chosen
+		}
+	}
+	_, err = router.Replay(ctx, t.Input.Name, opts)
 	if err = errors.Join(err, ledger.Check()); err != nil {
 		return err
 	}

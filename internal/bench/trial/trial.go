@@ -34,6 +34,8 @@ const (
 	Quiet   Kind = "quiet"   // trickle records into Scratch for Span, beside Input, which takes Work
 	Due     Kind = "due"     // consume retries from Scratch that come due over Span
 	Replay  Kind = "replay"  // replay Input's dead letters from Scratch
+	Scatter Kind = "scatter" // replay a random half of them
+	Discard Kind = "discard" // discard a random half of them
 	List    Kind = "list"    // list them with the shunt command
 	Publish Kind = "publish" // write Scratch from Goroutines goroutines
 	Sick    Kind = "sick"    // consume Input with a handler that takes Work and fails SickPercent of the keys, parking in any Scratch
@@ -47,7 +49,7 @@ type Spec struct {
 	Library contender.Library
 	Options contender.Options
 	Input   backlog.Set // filled beforehand
-	Scratch backlog.Set // empty at the start, except for Replay and List
+	Scratch backlog.Set // empty at the start, except for the kinds that read dead letters
 
 	Span         time.Duration
 	Work, Slow   time.Duration
@@ -79,6 +81,8 @@ var kinds = map[Kind]func(*trial, context.Context) error{
 	Quiet:   (*trial).quiet,
 	Due:     (*trial).due,
 	Replay:  (*trial).replay,
+	Scatter: (*trial).replay,
+	Discard: (*trial).replay,
 	List:    (*trial).list,
 	Publish: (*trial).publish,
 	Sick:    (*trial).sick,
