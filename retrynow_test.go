@@ -120,12 +120,15 @@ func TestRetryNowWaitsForAnOwnerThatIsJustStarting(t *testing.T) {
 		calls := spyOn(fails)
 		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(RetryTopic("retry", time.Hour, 99)))).Listen()
 		k.Produce("orders", "a:0")
-		for i := range 20 {
+		for i := range 40 {
+			synctest.Sleep(time.Minute)
+			require.EqualValues(t, i, k.Marked("retry", 0))
+			k.FailCommits(i%2 == 1) // the last owner dies
 			k.Revoke("retry", 0)
+			k.FailCommits(false)
 			time.AfterFunc(2*time.Second+time.Duration(i)*25*ms, func() { k.Assign("retry", 0) })
 			require.NoError(t, k.RetryNow(t.Context(), "orders"))
 			require.Len(t, calls.All(), i+2)
-			synctest.Sleep(time.Minute)
 		}
 	})
 }

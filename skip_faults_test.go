@@ -2,7 +2,10 @@ package shunt
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +17,13 @@ import (
 
 func refuses(topic string, err error) func(*Message) error {
 	return func(msg *Message) error { return map[string]error{topic: err}[msg.Topic] }
+}
+
+// tooLargeWith refuses the records whose values contain word.
+func tooLargeWith(word string) func(*Message) error {
+	return func(msg *Message) error {
+		return map[bool]error{true: errTooLarge}[bytes.Contains(msg.Value, []byte(word))]
+	}
 }
 
 func TestASkipCostsTheRestOfItsBatchNeitherAnAttemptNorItsWait(t *testing.T) {
@@ -64,9 +74,7 @@ func TestSkipGetsPastAMessageThatNoTopicTakes(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				w := newWard("a:big")
 				k := newKafka(t).Start(NewTopic("orders", w.Handle, WithRetry(parks(Forever, time.Second)), WithDLQ("dlq"))).Listen()
-				k.Refuse(func(msg *Message) error {
-					return map[bool]error{true: errTooLarge}[bytes.Contains(msg.Value, []byte("big"))]
-				})
+				k.Refuse(tooLargeWith("big"))
 				k.Produce("orders", "a:big", "a:1")
 				w.Set("a:big", err)
 				synctest.Sleep(time.Minute)
@@ -81,41 +89,63 @@ func TestSkipGetsPastAMessageThatNoTopicTakes(t *testing.T) {
 	}
 }
 
-func TestTheMainTopicDoesNotBringASkippedParkedMessageBack(t *testing.T) {
-	t.Parallel()
-	start := func(t *testing.T, w *ward) *fakeKafka {
-		return newKafka(t).Start(NewTopic("orders", w.Handle, WithOrdering(ByKey), WithRetry(parks(Forever, time.Hour)), WithDLQ("dlq"))).Listen()
-	}
-	finish := func(t *testing.T, k *fakeKafka, w *ward) {
-		w.Set("a:0", nil)
-		synctest.Sleep(2 * time.Hour)
+func TestAMessageThatIsSkippedBehindOneThatCannotBeParkedStaysSkipped(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		w := newWard("a:0")
+		k := newKafka(t).Start(NewTopic("orders", w.Handle, WithOrdering(ByKey), WithRetry(parks(Forever, time.Hour)), WithDLQ("dlq"))).Listen()
+		k.Refuse(tooLargeWith("a:0"))
+		k.Produce("orders", "a:0", "a:1", "a:2")
+		require.NoError(t, k.Skip(t.Context(), order(1)))
+		k.Rebalance(func() { w.Set("a:0", nil) })
 		require.Equal(t, []string{"a:0", "a:2"}, w.Handled(""))
 		require.EqualValues(t, 3, k.Marked("orders", 0))
-	}
-	t.Run("that was behind one which the parking topic refuses", func(t *testing.T) {
-		bubble(t, func(t *testing.T) {
-			w := newWard("a:0")
-			k := start(t, w)
-			k.Refuse(func(msg *Message) error {
-				return map[bool]error{true: errTooLarge}[bytes.Contains(msg.Value, []byte("a:0"))]
-			})
-			k.Produce("orders", "a:0", "a:1", "a:2")
-			require.NoError(t, k.Skip(t.Context(), order(1)))
-			k.Rebalance(func() { k.Refuse(nil) })
-			finish(t, k, w)
-		})
 	})
-	t.Run("that was parked before a crash", func(t *testing.T) {
-		bubble(t, func(t *testing.T) {
-			w := newWard("a:0")
-			k := start(t, w)
-			k.Produce("orders", "a:0", "a:1", "a:2")
+}
+
+func TestASkipEndsEveryDeliveryThatACrashHasLeft(t *testing.T) {
+	inEachOrder(t, func(t *testing.T, orders func(HandlerFunc, ...RetryStep) *Topic) {
+		for _, copyIs := range []string{"parked again", "fetched", "fetched, and the partition moves", "not fetched"} {
+			w := newWard("a:1")
+			k := newKafka(t, WithBufferLimit(map[bool]int64{true: 1, false: 1 << 20}[copyIs == "not fetched"])).Start(orders(w.Handle, parks(Forever, time.Hour))).Listen()
+			k.Produce("orders", slices.Concat([]string{"a:0"}, numbered(30, 1), []string{"a:1"})...)
 			k.Die()
-			k.Revive(func() { require.NoError(t, k.Pause("orders")) })
-			require.NoError(t, k.Skip(t.Context(), order(1)))
+			k.Revive(func() { require.NoError(t, k.setPaused("orders", copyIs != "parked again")) })
+			calls := len(w.Times("a:1"))
+			require.NoError(t, k.Skip(t.Context(), order(31)), copyIs)
+			if strings.HasSuffix(copyIs, "moves") {
+				k.Rebalance()
+			}
 			require.NoError(t, k.Resume("orders"))
-			finish(t, k, w)
+			k.Produce("orders", "a:2")
+			synctest.Sleep(time.Minute)
+			require.Len(t, w.Times("a:1"), calls, copyIs)
+			require.Contains(t, w.Handled(""), "a:2", copyIs)
+			require.Equal(t, []string{"a:1"}, k.Values("dlq"), copyIs)
+			require.Equal(t, PartitionStatus{}, k.PartitionStatus("orders", 0), copyIs)
+			k.Stop()
+		}
+	})
+}
+
+func TestASkipThatWaitsOutALastAttemptReturnsOnceThatIsStored(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(func(_ context.Context, msg *Message) error {
+			if string(msg.Value) == "b:parks" && msg.Retry == nil {
+				return errBoom
+			}
+			time.Sleep(time.Minute)
+			return Permanent(errBoom)
 		})
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(parks(Forever, time.Second)), WithDLQ("dlq"))).Listen()
+		k.Produce("orders", "a:0")
+		require.NoError(t, k.Skip(t.Context(), order(0)))
+		k.Die()
+		k.Revive()
+		k.Produce("orders", "b:parks")
+		synctest.Sleep(10 * time.Second)
+		require.Equal(t, []string{"a:0", "b:parks", "b:parks"}, calls.Values())
+		k.Refuse(refuses("parked", errDown))
+		require.ErrorContains(t, k.Skip(t.Context(), order(1)), "cannot tell")
 	})
 }
 

@@ -23,8 +23,6 @@ type console struct {
 	width    int  // of out; 0 unless it is a terminal
 	watched  bool // err is a terminal
 	attended bool // so is in, and someone can answer a question
-
-	unlimit func() // lifts the limit that main has put on memory; may be nil
 }
 
 func systemConsole() *console {
@@ -32,13 +30,6 @@ func systemConsole() *console {
 	con.attended = con.watched && term.IsTerminal(int(os.Stdin.Fd()))
 	con.width, _, _ = term.GetSize(int(os.Stdout.Fd())) // 0 with an error
 	return con
-}
-
-// willHoldMuch is for work whose memory grows with its input, and which a fixed limit would bring to a crawl.
-func (c *console) willHoldMuch() {
-	if c.unlimit != nil {
-		c.unlimit()
-	}
 }
 
 // note tells the user something on one line.

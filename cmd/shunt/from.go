@@ -41,7 +41,6 @@ func readEdited(con *console, name, dlq string) (_ *editedFile, err error) {
 		defer file.Close()
 		in = file
 	}
-	con.willHoldMuch()
 	f := &editedFile{name: name, dlq: dlq, scopes: map[scope]bool{}}
 	if f.edits, err = edits.Read(in, dlq); err == nil && len(f.edits) == 0 {
 		err = errors.New("it holds no record")

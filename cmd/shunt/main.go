@@ -16,13 +16,14 @@ package main
 import (
 	"context"
 	"errors"
-	"math"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,19 +38,23 @@ const (
 )
 
 func main() {
-	con := systemConsole()
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") == "" {
-		// The live heap is a few fetches, so at the default pace a third of the time goes to collecting.
-		debug.SetGCPercent(400)
-		debug.SetMemoryLimit(160 << 20) // a replay holds more, and may share a container with the service
-		con.unlimit = func() {
-			debug.SetGCPercent(50)
-			debug.SetMemoryLimit(math.MaxInt64)
-		}
+		go paceCollector()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:], os.Getenv, con))
+	os.Exit(run(ctx, os.Args[1:], os.Getenv, systemConsole()))
+}
+
+// paceCollector runs until the process ends. The live heap is usually a few fetches, so at the default pace a third of the
+// time goes to collecting. The limit is for a command that shares a container with the service. It gives way
+// to a large file, parking topic or progress, which a fixed one would bring to a crawl.
+func paceCollector() {
+	debug.SetGCPercent(400)
+	for live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}; ; time.Sleep(100 * time.Millisecond) {
+		metrics.Read(live)
+		debug.SetMemoryLimit(max(160<<20, 2*int64(live[0].Value.Uint64())))
+	}
 }
 
 // run carries out a command line, and returns the exit status.

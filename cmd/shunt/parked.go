@@ -20,7 +20,6 @@ func (l *listing) listParked(ctx context.Context, s *session, out printer) error
 	if err != nil {
 		return err
 	}
-	s.willHoldMuch()
 	var census park.Census
 	for _, e := range extents {
 		if err := s.each(ctx, e.Partition, e.set(), census.Add); err != nil {

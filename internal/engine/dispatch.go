@@ -64,6 +64,7 @@ func (p *Partition) admitLocked() bool {
 	if !s.fits(care) {
 		return false
 	}
+	finished = finished || p.lot != nil && p.lot.Disowned(q.inLog())
 	e := p.window.push(p.intake.pop())
 	if e.care = care; finished {
 		p.skipLocked(e)

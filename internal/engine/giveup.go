@@ -23,7 +23,7 @@ const (
 var (
 	errSkipped    = errors.New("skipped by an operator")
 	errLetterLate = errors.New("its dead letter was not acknowledged in time; the message waits on, and may have a dead letter too")
-	// ErrUnstored is the error of a GiveUp that has ended its message, if the parking topic has yet to store that.
+	// ErrUnstored is the error of AwaitLot.
 	ErrUnstored = errors.New("the parking topic has not stored that the message is given up on")
 )
 
@@ -36,14 +36,13 @@ type skip struct {
 	ended   bool       // result has been sent; the lock guards it
 	outcome Outcome    // set before result is sent
 	result  chan error // nil once the message has been given up on
-	erased  signal     // closed once the lot, if it had the message, has stored that
 }
 
 // GiveUp ends the seized message as a permanent failure would, and releases the partition.
-// After an error other than ErrUnstored the message waits as before, though a dead letter of it may have been stored.
+// After an error the message waits as before, though a dead letter of it may have been stored.
 func (s *Seizure) GiveUp(ctx context.Context) error {
 	defer s.Release()
-	p, k := s.p, &skip{Seizure: s, until: time.Now().Add(skipPatience), result: make(chan error, 1), erased: make(signal)}
+	p, k := s.p, &skip{Seizure: s, until: time.Now().Add(skipPatience), result: make(chan error, 1)}
 	if err := k.makeStandIn(ctx); err != nil {
 		return err
 	}
@@ -74,13 +73,26 @@ func (s *Seizure) GiveUp(ctx context.Context) error {
 	}
 	p.logFailure(e.offset, e.trail, next)
 	p.tell(e.trail.ctx, e, Failure{Err: cause, Attempts: e.trail.attempts, Next: next})
+	return nil
+}
+
+// AwaitLot returns once the parking topic, if p has one, has stored all that is settled. Its error is ErrUnstored.
+func (p *Partition) AwaitLot(ctx context.Context) error {
+	stored := make(signal)
+	p.change(func() {
+		if p.lot == nil || !p.lot.Unsure() {
+			close(stored)
+		} else {
+			p.lot.Await(stored)
+		}
+	})
 	select {
-	case <-k.erased:
+	case <-stored:
 	case <-ctx.Done():
 	case <-p.closed:
 	}
 	select {
-	case <-k.erased:
+	case <-stored:
 		return nil
 	default:
 		return ErrUnstored
@@ -152,6 +164,7 @@ func (k *skip) makeStandIn(ctx context.Context) (err error) {
 			}
 			if r := at.entry.recalled; r != nil {
 				e.recalled, intercepted = &recalled{trace: r.trace}, r.begun
+				k.copy, _ = p.lot.Copy(r.ref)(ctx) // one that is out is in memory
 			}
 		case at.queued != nil:
 			e.Record, e.stored = at.queued.rec, at.queued.stored
@@ -230,7 +243,7 @@ func (k *skip) beginLocked(ctx context.Context, next chain.Next) {
 func (k *skip) published(f *forward, outcome Outcome, err error) {
 	k.p.change(func() {
 		if k.p.forwards.done(f.failing); outcome == Redeliver {
-			k.sendLocked(fmt.Errorf("its dead letter could not be stored in topic %q: %w", f.next.Topic, err))
+			k.sendLocked(fmt.Errorf("its dead letter could not be stored in topic %q: %w; the message waits on, with a dead letter too if only the answer was lost", f.next.Topic, err))
 		} else if !k.ended {
 			k.endLocked(outcome)
 		}

@@ -20,7 +20,7 @@ func (p *Partition) Waits() bool {
 	if p.phase != live {
 		return false
 	}
-	if len(p.backoffs) > 0 || p.scheduler.hasRetry() || p.calls.retrying > 0 || p.lot != nil && !p.lot.Empty() ||
+	if len(p.backoffs) > 0 || p.scheduler.hasRetry() || p.calls.retrying > 0 || p.lot != nil && (!p.lot.Empty() || p.lot.Unsure()) ||
 		(p.window.len() > 0 || p.intake.first() != nil) && (p.src.Topic != p.route.Topic || p.brake.on() || p.route.Lane.State().Unavailable) {
 		p.standstill.last = 0
 		return true

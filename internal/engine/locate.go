@@ -55,6 +55,14 @@ type spot struct {
 
 func (s spot) isParked() bool { return s.parked != park.Found{} }
 
+// record returns that of a message that waits in the window or the intake, as it is in the log.
+func (s spot) record() *sarama.ConsumerMessage {
+	if s.entry != nil {
+		return s.entry.Stored()
+	}
+	return s.queued.inLog()
+}
+
 // same reports whether s, which may be nil or out of date, is that of the same message as t.
 func (s *spot) same(t spot) bool {
 	return s != nil && s.offset == t.offset && s.parked.Ref == t.parked.Ref
@@ -67,6 +75,11 @@ func (p *Partition) locateLocked(at header.Origin) spot {
 			return p.locateParkedLocked(found)
 		}
 	}
+	return p.locateRecordLocked(at)
+}
+
+// locateRecordLocked is locateLocked for the window and the intake.
+func (p *Partition) locateRecordLocked(at header.Origin) spot {
 	for e := range p.window.all() {
 		if e.state < settled && (at == p.placeOf(e.offset) || at == p.entryOriginLocked(e)) {
 			return spot{state: e.state, offset: e.offset, entry: e}

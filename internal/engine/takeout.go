@@ -10,7 +10,6 @@ import (
 
 // endLocked gives the message itself its outcome.
 func (k *skip) endLocked(outcome Outcome) {
-	p := k.p
 	at, ok := k.spotLocked()
 	switch {
 	case !ok && outcome == DeadLettered:
@@ -22,15 +21,8 @@ func (k *skip) endLocked(outcome Outcome) {
 	case outcome == Parked && at.parked.Waiter() != nil:
 		outcome = Dropped // the parking topic does not have it, and the commit has yet to pass its record
 	}
-	if e := at.entry; e != nil {
-		p.takeOutLocked(e)
-		if t := e.trail; t != nil {
-			t.fault = k.standIn.trail.fault
-			t.end(outcome)
-		}
-	}
 	if at.isParked() {
-		k.endParkedLocked(at, outcome)
+		k.endCopiesLocked(at, outcome)
 	} else {
 		k.endRecordLocked(at, outcome)
 	}
@@ -39,8 +31,36 @@ func (k *skip) endLocked(outcome Outcome) {
 	k.sendLocked(nil)
 }
 
+// endCopiesLocked ends a parked message, and the other deliveries of its record that a crash has left. Those need no dead letter.
+func (k *skip) endCopiesLocked(at spot, outcome Outcome) {
+	p, place := k.p, k.p.placeOf(k.standIn.offset)
+	k.endParkedLocked(at, outcome)
+	p.lot.Disown(k.copy)
+	for twin, ok := p.lot.Find(place); ok && !twin.GivenUp() && twin.Is(k.copy); twin, ok = p.lot.Find(place) {
+		if at = p.locateParkedLocked(twin); at.state != waiting {
+			break
+		}
+		k.endParkedLocked(at, Canceled)
+	}
+	at = p.locateRecordLocked(place)
+	if at.state == waiting && at.offset == place.Offset && p.lot.Disowned(at.record()) {
+		k.endRecordLocked(at, Canceled)
+	}
+}
+
+// leaveLocked takes the entry at a spot, if there is one, out of its turn, and ends its delivery.
+func (k *skip) leaveLocked(at spot, outcome Outcome) {
+	if e := at.entry; e != nil {
+		if k.p.takeOutLocked(e); e.trail != nil {
+			e.trail.fault = k.standIn.trail.fault
+			e.trail.end(outcome)
+		}
+	}
+}
+
 func (k *skip) endParkedLocked(at spot, outcome Outcome) {
-	p, ref, t := k.p, at.parked.Ref, k.standIn.trail
+	p, ref := k.p, at.parked.Ref
+	k.leaveLocked(at, outcome)
 	if p.lot.Cut(); at.entry == nil {
 		p.lot.Take(at.parked, k.copy)
 	} else {
@@ -48,7 +68,7 @@ func (k *skip) endParkedLocked(at spot, outcome Outcome) {
 	}
 	state := p.stateOf(k.standIn, chain.Next{Kind: chain.Stay})
 	if p.route.Tracer != nil {
-		state.Trace = telemetry.Mark(t.ctx)
+		state.Trace = telemetry.Mark(k.standIn.trail.ctx)
 	}
 	if !at.parked.GivenUp() {
 		p.lot.GiveUp(ref, state)
@@ -56,8 +76,8 @@ func (k *skip) endParkedLocked(at spot, outcome Outcome) {
 	if inWindow, ok := at.parked.Waiter().(awaiting); ok {
 		inWindow.e.drop = outcome == Dropped
 	}
-	if p.lot.Disown(ref) && k.standIn.offset >= p.frontLocked() {
-		p.skipped = append(p.skipped, Skipped{offsets.WitnessOf(k.standIn.Stored()), outcome == Dropped})
+	if p.lot.AddedHere(ref) && k.standIn.offset >= p.frontLocked() {
+		k.finishLocked(outcome)
 	}
 	if delete(p.letters.tooLarge, ref); outcome == Parked {
 		p.lot.Return(ref)
@@ -65,20 +85,23 @@ func (k *skip) endParkedLocked(at spot, outcome Outcome) {
 		p.lot.Settle(ref)
 	}
 	p.route.Count(outcome, 1)
-	p.lot.Await(k.erased)
 }
 
 func (k *skip) endRecordLocked(at spot, outcome Outcome) {
 	p := k.p
-	close(k.erased)
-	p.skipped = append(p.skipped, Skipped{offsets.WitnessOf(k.standIn.Stored()), outcome == Dropped})
-	if at.entry != nil {
+	k.leaveLocked(at, outcome)
+	if k.finishLocked(outcome); at.entry != nil {
 		p.settleLocked(at.entry, outcome)
 		return
 	}
 	p.route.Count(outcome, 1)
 	p.intake.remove(at.offset)
 	p.inheritance.finish(at.offset)
+}
+
+// finishLocked has the commit say that the message's record is finished. It must be known to be in the log that p reads.
+func (k *skip) finishLocked(outcome Outcome) {
+	k.p.skipped = append(k.p.skipped, Skipped{offsets.WitnessOf(k.standIn.Stored()), outcome == Dropped})
 }
 
 // takeOutLocked removes an entry that is not running from wherever it waits for its turn.

@@ -39,12 +39,15 @@ func (m *Member) setOwner(c *claim, flag offsets.Owner, on bool) {
 
 // commitSurely tries until the mark of c is committed, as the claim's last if need be, or ctx ends.
 func (m *Member) commitSurely(ctx context.Context, c *claim) (err error) {
+	owned, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
 	for try := 1; c.ctx.Err() == nil; try++ {
-		if err = m.commits.now(ctx, c); err == nil && c.ctx.Err() == nil { // a round can pass over a claim that has ended
+		if err = m.commits.now(owned, c); err == nil && c.ctx.Err() == nil { // a round can pass over a claim that has ended
 			return nil
 		}
-		if err != nil && !pace.Reconnect.Sleep(ctx, min(try, 3)) {
-			return err
+		if pace.Reconnect.Sleep(owned, min(try, 3)); ctx.Err() != nil {
+			return cmp.Or(err, errUnanswered)
 		}
 	}
 	select {

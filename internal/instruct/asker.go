@@ -120,7 +120,7 @@ func (x *exchange) confirmSkip(ctx context.Context, owner cluster.Partition, off
 	for x.conn.Err() == nil {
 		var answers map[cluster.Partition]answer
 		answers, lastErr = x.poll()
-		if a := answers[owner]; a.State == lapsed || a.Offer == offer && a.State != offered {
+		if a := answers[owner]; a.Offer == offer && a.State != offered {
 			return a, nil
 		}
 		pause(x.conn)

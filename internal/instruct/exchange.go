@@ -49,16 +49,16 @@ type exchange struct {
 	unwatch    func() bool
 	persisting atomic.Bool // the end of the caller's context does not cut conn
 
-	request     request
-	former      []uint32                        // the IDs of its earlier requests
-	unstartedAt map[cluster.Partition]time.Time // when each was last found so
+	request    request
+	former     []uint32                        // the IDs of its earlier requests
+	expectedAt map[cluster.Partition]time.Time // when each was last found to owe an answer
 }
 
 func (a Asker) begin(ctx context.Context) (_ *exchange, err error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	x := &exchange{Asker: a, unstartedAt: map[cluster.Partition]time.Time{}}
+	x := &exchange{Asker: a, expectedAt: map[cluster.Partition]time.Time{}}
 	x.conn, x.cut = context.WithCancel(context.WithoutCancel(ctx))
 	if x.client, err = a.Dial(x.conn); err != nil {
 		x.cut()
@@ -205,34 +205,36 @@ func (x *exchange) awaited(answers map[cluster.Partition]answer) (busy bool, _ e
 		return false, err
 	}
 	commits := cluster.Decode(x.Group, stored, nil)
-	silent, err := x.unstarted(commits)
+	err = x.expectUnstarted(commits)
 	for p, commit := range commits {
 		if commit.Owner&offsets.Listens != 0 && (x.request.Skip != "" || slices.Contains(x.Topics, p.Topic)) {
 			busy = busy || answers[p].State == running || answers[p].State == searching
+			x.expectedAt[p] = time.Now()
+		}
+	}
+	var silent []cluster.Partition
+	for p, at := range x.expectedAt {
+		if answers[p].State == "" && time.Since(at) < roundTime { // a new owner has that long to say that it listens
 			silent = append(silent, p)
 		}
 	}
-	if silent = slices.DeleteFunc(silent, func(p cluster.Partition) bool { return answers[p].State != "" }); err == nil && len(silent) > 0 {
+	if err == nil && len(silent) > 0 {
 		err = silentError{silent, x.Group}
 	}
 	return busy, err
 }
 
-// unstarted returns the partitions that may have something waiting, and whose commits do not show that an owner
-// has begun on it, or have only just come to: that owner has yet to say whether it listens.
-func (x *exchange) unstarted(commits map[cluster.Partition]offsets.Commit) (found []cluster.Partition, err error) {
+// expectUnstarted notes the partitions that may have something waiting, and whose commits do not show that an owner has begun on it.
+func (x *exchange) expectUnstarted(commits map[cluster.Partition]offsets.Commit) error {
 	idle := slices.DeleteFunc(slices.Clone(x.partitions), func(p cluster.Partition) bool { return commits[p].InUse() })
 	starts, startsErr := x.client.Offsets(idle, sarama.OffsetOldest)
 	ends, err := x.client.Offsets(idle, sarama.OffsetNewest)
 	for _, p := range x.partitions {
 		if commits[p].Parking.Messages > 0 || ends[p] > max(starts[p], commits[p].Offset) {
-			x.unstartedAt[p] = time.Now()
-		}
-		if time.Since(x.unstartedAt[p]) < roundTime {
-			found = append(found, p)
+			x.expectedAt[p] = time.Now()
 		}
 	}
-	return found, cmp.Or(startsErr, err)
+	return cmp.Or(startsErr, err)
 }
 
 // A silentError names the partitions whose owners have not answered.

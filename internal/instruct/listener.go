@@ -118,9 +118,15 @@ func (l *Listener) round() {
 // listening returns the claims that are to look for requests, and has their commits say so.
 func (l *Listener) listening() (claims []Claim) {
 	waited := map[*engine.Partition]time.Time{}
+	busy := map[*engine.Partition]bool{}
+	for _, m := range l.matters {
+		if a, _ := m.look(); a.State == running || a.State == searching {
+			busy[m.claim.Engine] = true // its asker waits only for a partition that listens
+		}
+	}
 	for _, c := range l.claims() {
 		last := l.waited[c.Engine]
-		if c.Engine.Waits() {
+		if c.Engine.Waits() || busy[c.Engine] {
 			last = time.Now()
 		}
 		listens := time.Since(last) < listenOn && c.Context.Err() == nil

@@ -148,7 +148,7 @@ func (l *Listener) offerSkip(r request, claims []Claim) {
 		m := l.open(r, c)
 		l.helpers.Go(func() {
 			switch err := l.skip(m.ctx, m, at); {
-			case err == nil, errors.Is(err, engine.ErrGivenUp):
+			case err == nil:
 				l.tell(m, done, "")
 			case errors.Is(err, errUnstored), errors.Is(err, engine.ErrUnstored):
 				l.tell(m, unsure, err.Error())
@@ -187,9 +187,12 @@ func (l *Listener) skip(ctx context.Context, m *matter, at header.Origin) error 
 		return rec, err
 	}
 	seizure, err := c.Engine.Seize(ctx, at, search, func() { l.tell(m, running, "") })
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case errors.Is(err, engine.ErrGivenUp):
+		return store(c, c.Engine.AwaitLot)
+	case err != nil && ctx.Err() != nil:
 		return engine.ErrStopped
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	defer seizure.Release()
@@ -205,13 +208,22 @@ func (l *Listener) skip(ctx context.Context, m *matter, at header.Origin) error 
 		return engine.ErrStopped
 	}
 
-	// A claim that ends meanwhile still stores what it can, and says so.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeWait)
+	return store(c, func(ctx context.Context) error {
+		if err := seizure.GiveUp(ctx); err != nil {
+			return err
+		}
+		l.log.Warn("an operator has skipped a message", "group", l.group, "topic", c.Topic, "partition", c.ID, "origin", at.String())
+		return c.Engine.AwaitLot(ctx)
+	})
+}
+
+// store commits what end has made of a message. A claim that ends meanwhile still stores what it can.
+func store(c Claim, end func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), storeWait)
 	defer cancel()
-	if err := seizure.GiveUp(ctx); err != nil {
+	if err := end(ctx); err != nil {
 		return err
 	}
-	l.log.Warn("an operator has skipped a message", "group", l.group, "topic", c.Topic, "partition", c.ID, "origin", at.String())
 	if err := c.Commit(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errUnstored, err)
 	}

@@ -59,6 +59,9 @@ func (s Set) Union(t Set) Set {
 			s, t = t, s
 		}
 		union, s = union.Extend(s[0]), s[1:]
+		if len(s) > 0 && s[0].From > union.End() && (len(t) == 0 || s.End() < t[0].From) { // the rest of s touches nothing
+			union, s = append(union, s...), nil
+		}
 	}
 	return union
 }
@@ -75,6 +78,9 @@ func UnionOf(sets []Set) (union Set) {
 
 // Minus returns the offsets that are in s and not in t.
 func (s Set) Minus(t Set) (rest Set) {
+	if len(s) > 0 && len(t) == 0 {
+		return slices.Clone(s)
+	}
 	for _, r := range s {
 		for len(t) > 0 && t[0].From < r.To {
 			if t[0].From > r.From {

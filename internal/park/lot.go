@@ -162,8 +162,6 @@ func (l *Lot) lose(cause error) {
 // which it is ordered, has parked messages, or the record waits alone and is parked already.
 func (l *Lot) Holds(rec *sarama.ConsumerMessage, key []byte) bool {
 	switch {
-	case len(l.disowned) > 0 && l.isDisowned(rec):
-		return true
 	case len(l.lines) == 0:
 		return false
 	case key != nil && !l.Unordered:
@@ -179,9 +177,6 @@ func (l *Lot) Holds(rec *sarama.ConsumerMessage, key []byte) bool {
 // Add parks a record, in a state or with nil behind its key, and tells waiter when that is stored.
 // It reports false, and does nothing, if the record is parked already.
 func (l *Lot) Add(rec *sarama.ConsumerMessage, key []byte, state *State, waiter Waiter) bool {
-	if l.isDisowned(rec) {
-		return false
-	}
 	payload, label := encode(rec, KeyOf(key), time.Now())
 	k, fresh := l.line(l.lineOf(label, l.nextSeq, state))
 	if !fresh && l.has(k, label) {

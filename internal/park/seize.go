@@ -120,13 +120,24 @@ func (l *Lot) Take(f Found, c Copy) {
 	l.lend(m)
 }
 
-// Disown is for a message that is given up on out of turn, and whose record the main topic must not bring back. It reports true
-// if that record came from the caller's log. If an earlier owner parked it, the lot takes a second delivery for one that is parked already.
-func (l *Lot) Disown(r Ref) bool {
-	if r.m.seq < l.firstSeq {
-		l.disowned[r.m.offset] = r.m.sum
-	}
-	return r.m.seq >= l.firstSeq
+// Is reports whether the message has the same record as c.
+func (f Found) Is(c Copy) bool {
+	label := labelOf(c.payload)
+	return f.m.offset == label.offset && f.m.sum == label.sum
+}
+
+// AddedHere reports whether this owner has parked the message, which then came from the log that it reads.
+func (l *Lot) AddedHere(r Ref) bool { return r.m.seq >= l.firstSeq }
+
+// Disown remembers the record of a message that was skipped, as the main topic may deliver that again.
+func (l *Lot) Disown(c Copy) {
+	label := labelOf(c.payload)
+	l.disowned[label.offset] = label.sum
+}
+
+// Disowned reports whether rec is such a record.
+func (l *Lot) Disowned(rec *sarama.ConsumerMessage) bool {
+	return len(l.disowned) > 0 && l.isDisowned(rec)
 }
 
 func (l *Lot) isDisowned(rec *sarama.ConsumerMessage) bool {

@@ -32,9 +32,10 @@ type Writer struct {
 }
 
 type page struct {
-	number int64
-	done   offsets.Set
-	size   int // of its metadata
+	number        int64
+	offsets.Range             // from the first offset that it says is done to the last
+	left          offsets.Set // the others there
+	size          int         // of its metadata
 }
 
 // NewWriter returns a writer that takes over from the stored head, which names the given pages.
@@ -59,8 +60,7 @@ func (w *Writer) Save(client Cluster, c offsets.Commit) error {
 // reusable returns the pages that still hold for c. It leaves out those that are not full, so that they merge.
 func (w *Writer) reusable(c offsets.Commit, limit int) []page {
 	return slices.DeleteFunc(slices.Clone(w.pages), func(p page) bool {
-		from, to := p.done[0].From, p.done.End()
-		return p.size < limit*7/8 || !slices.Equal(offsets.Span(from, to).Minus(c.Set.Within(from, to)), p.done)
+		return p.size < limit*7/8 || !slices.Equal(c.Set.Within(p.From, p.To), p.left)
 	})
 }
 
@@ -70,15 +70,10 @@ func (w *Writer) save(client Cluster, c offsets.Commit, limit int, kept []page, 
 		return w.switchTo(client, c, nil)
 	}
 	hull := offsets.Span(c.Set[0].From, c.Set.End())
-	done := hull.Minus(c.Set)
 	var pages []page
 	var from int64
-	for _, next := range append(kept, page{}) {
-		to := int64(math.MaxInt64)
-		if next.done != nil {
-			to = next.done[0].From
-		}
-		for rest := done.Within(from, to); len(rest) > 0; free++ {
+	for _, next := range append(kept, page{From: math.MaxInt64}) {
+		for rest := hull.Within(from, next.From).Minus(c.Set.Within(from, next.From)); len(rest) > 0; free++ {
 			for w.named.Has(free) {
 				free++
 			}
@@ -89,10 +84,11 @@ func (w *Writer) save(client Cluster, c offsets.Commit, limit int, kept []page, 
 			if err := w.store(client, pageGroup(w.group, free), rest[0].From, metadata); err != nil {
 				return err
 			}
-			pages, rest = append(pages, page{free, slices.Clone(rest[:n]), len(metadata)}), rest[n:]
+			span := offsets.Range{From: rest[0].From, To: rest[n-1].To}
+			pages, rest = append(pages, page{free, span, c.Set.Within(span.From, span.To), len(metadata)}), rest[n:]
 		}
-		if next.done != nil {
-			pages, from = append(pages, next), next.done.End()
+		if next.size > 0 {
+			pages, from = append(pages, next), next.To
 		}
 	}
 	each := make([]offsets.Set, len(pages))

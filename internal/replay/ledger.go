@@ -14,10 +14,10 @@ type ledger struct {
 	mu        sync.Mutex        // taken before the partition's
 	partition *engine.Partition // nil unless the task is running
 	next      int64
+	left      offsets.Set // what stays available below next; it only grows, so that a save costs little however long it is
 	ahead     offsets.Set // the successes beyond next
-	failed    offsets.Set
-	filtered  offsets.Set
-	held      error // while it is set, no handler starts
+	filtered  offsets.Set // from next on
+	held      error       // while it is set, no handler starts
 }
 
 // follow has the ledger take its progress from a partition from now on, or with nil from none.
@@ -51,10 +51,10 @@ func (l *ledger) commit() offsets.Commit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.updateLocked()
-	done := offsets.Span(0, l.next).Minus(l.failed).Union(l.ahead).Minus(l.filtered)
-	left := l.planned
-	left.Set = left.Set.Minus(done)
-	return left
+	beyond := l.planned.Set.From(l.next).Minus(l.ahead.Minus(l.filtered))
+	commit := l.planned
+	commit.Set = l.left.Union(beyond)
+	return commit
 }
 
 func (l *ledger) updateLocked() {
@@ -62,8 +62,12 @@ func (l *ledger) updateLocked() {
 		return
 	}
 	ahead, progress := l.partition.Ahead(), l.partition.Progress()
-	l.next, l.ahead = progress.Next, ahead.Handled.Union(ahead.OutOfTurn)
+	var failed offsets.Set
 	for _, offset := range progress.Drops {
-		l.failed = l.failed.Extend(offsets.Range{From: offset, To: offset + 1})
+		failed = failed.Extend(offsets.Range{From: offset, To: offset + 1})
 	}
+	for _, r := range failed.Union(l.filtered.Below(progress.Next)) {
+		l.left = l.left.Extend(r)
+	}
+	l.next, l.ahead, l.filtered = progress.Next, ahead.Handled.Union(ahead.OutOfTurn), l.filtered.From(progress.Next)
 }
