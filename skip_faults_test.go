@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shunt/shunt/internal/cluster"
+	"github.com/shunt/shunt/internal/instruct"
 )
 
 func refuses(topic string, err error) func(*Message) error {
@@ -181,5 +182,34 @@ func TestNeitherASlowHandlerNorALeftRequestKeepsARouterListening(t *testing.T) {
 		require.Positive(t, k.Loads.Swap(0), "until it knows what is usual")
 		synctest.Sleep(time.Hour)
 		require.Zero(t, k.Loads.Load())
+	})
+}
+
+// An impatientCluster gives up as soon as an owner has made its offer.
+type impatientCluster struct {
+	fakeCluster
+	giveUp func()
+}
+
+func (c impatientCluster) Load(group string, partitions []cluster.Partition) (map[cluster.Partition]cluster.Stored, error) {
+	stored, err := c.fakeCluster.Load(group, partitions)
+	if strings.Contains(stored[cluster.Partition{Topic: "orders"}].Metadata, "offered") {
+		c.giveUp()
+	}
+	return stored, err
+}
+
+func TestAnOfferThatIsNotConfirmedDoesNothing(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		calls := spyOn(fails)
+		k := newKafka(t).Start(NewTopic("orders", calls.Handle, WithRetry(steady(Forever, time.Minute)), WithDLQ("dlq"))).Listen()
+		k.Produce("orders", "a:0")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		err := k.skipOn(ctx, order(0), func(context.Context) (instruct.Cluster, error) { return impatientCluster{fakeCluster{k}, cancel}, nil })
+		require.ErrorIs(t, err, context.Canceled)
+		synctest.Sleep(time.Minute)
+		require.Empty(t, k.Values("dlq"))
+		require.Equal(t, seconds(0, 60), calls.Times(""))
 	})
 }
