@@ -144,11 +144,11 @@ func (x *exchange) post() error {
 	if own.ID != 0 {
 		list = append(list, *own)
 	}
-	// Confirmations lengthen requests, and must find room.
-	if size := len(encode(list).Metadata) + len(list)*len(`,"confirm":4294967295`); own.ID != 0 && own.Confirm == 0 && len(list) > 1 && size > x.client.MetadataLimit() {
+	next := withRoomToConfirm(list)
+	if own.ID != 0 && own.Confirm == 0 && len(list) > 1 && len(next.Metadata) > x.client.MetadataLimit() {
 		return errCrowded
 	}
-	return x.client.Store(requestsGroup(x.Group), map[cluster.Partition]cluster.Stored{slot: encode(list)})
+	return x.client.Store(requestsGroup(x.Group), map[cluster.Partition]cluster.Stored{slot: next})
 }
 
 // poll posts the request, and returns each partition's answer to it. An error may come with answers.

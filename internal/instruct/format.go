@@ -18,6 +18,7 @@ package instruct
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/shunt/shunt/internal/cluster"
 	"github.com/shunt/shunt/internal/header"
@@ -82,6 +83,17 @@ func encode[T request | answer](list []T) cluster.Stored {
 	}
 	text, _ := json.Marshal(list) // strings and numbers cannot fail
 	return cluster.Stored{Metadata: string(text)}
+}
+
+// withRoomToConfirm encodes requests, with spaces for the confirmations to come. So a broker that takes a request takes its confirmation too.
+func withRoomToConfirm(list []request) cluster.Stored {
+	stored := encode(list)
+	for _, r := range list {
+		if r.Confirm == 0 {
+			stored.Metadata += strings.Repeat(" ", len(`,"confirm":4294967295`))
+		}
+	}
+	return stored
 }
 
 // fit encodes answers in at most limit bytes. It shortens their reasons, and then leaves the last ones out.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -81,6 +82,28 @@ func TestSkipsFromManyProcessesReachTheirOwners(t *testing.T) {
 		f.WaitConsumed(f.group, consumed...)
 		brokertest.Wait(t, func() bool { return len(distinct(h.values())) == 2*keys }, "what waited behind them")
 	})
+}
+
+func TestInstructionsReachAStaticMemberThroughLittleRoom(t *testing.T) {
+	t.Parallel()
+	const n = 6
+	f := setupOn(t, brokertest.WithMaxMetadata(t, 200))
+	orders, dlq, h := f.mainTopic("orders", 1), f.writeTopic("dlq", 1), f.spy(fail)
+	f.Produce(numbered(orders, 1, 0, n)...)
+	cfg := f.config()
+	cfg.Consumer.Group.InstanceId, cfg.Producer.Compression = "pod-0", sarama.CompressionZSTD
+	m := f.start(shunt.NewTopic(orders, h.handle, shunt.WithOrdering(shunt.ByKey), shunt.WithRetry(inline(9, time.Hour)), shunt.WithDLQ(dlq)),
+		shunt.WithSaramaConfig(cfg))
+	h.wait(n)
+	require.NoError(t, m.RetryNow(brokertest.Context(t), orders))
+	h.wait(2 * n)
+	var skips errgroup.Group
+	for offset := range int64(n) {
+		skips.Go(func() error { return m.Skip(brokertest.Context(t), shunt.Origin{Topic: orders, Offset: offset}) })
+	}
+	require.NoError(t, skips.Wait())
+	require.ElementsMatch(t, numbers(0, n, 1), valuesOf(f.Records(dlq)))
+	require.EqualValues(t, n, f.offset(orders, 0))
 }
 
 func TestSkipFindsARetryFarBeyondWhatIsFetched(t *testing.T) {
