@@ -37,7 +37,7 @@ func TestAMemberCommitsAndShutsDownWhileAnotherHoldsUpARebalance(t *testing.T) {
 	settle()
 	joins := countRequests(link, kmsg.JoinGroup)
 	third := f.start(shunt.NewTopic(slow, succeed))
-	brokertest.Wait(t, func() bool { return joins.Load() > 0 }, "the member to join")
+	brokertest.Wait(t, func() bool { return joins.Load() > 0 && len(f.Group(f.group).Members) == 3 }, "both members to join")
 
 	for end := 100; end <= 300; end += 100 {
 		f.Produce(numbered(orders, 1, end-100, end)...)
@@ -93,6 +93,16 @@ func TestAFailingCommitIsAHoldAndStopsNewWork(t *testing.T) {
 	})
 }
 
+// refusingProgress answers as a coordinator that is loading, once a group commits past the start of its first partition.
+func refusingProgress(group string) func(kmsg.Request) kmsg.Response {
+	return func(req kmsg.Request) kmsg.Response {
+		if commit, ok := req.(*kmsg.OffsetCommitRequest); ok && commit.Group == group && commit.Topics[0].Partitions[0].Offset > 0 {
+			return refusing(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress)(req)
+		}
+		return nil
+	}
+}
+
 // uncommitted returns a router that is to handle five records, through a coordinator that is loading.
 func (f *fixture) uncommitted(session time.Duration) (*shunt.Router, *spy, *brokertest.Link) {
 	orders, h := f.mainTopic("orders", 1), f.spy(succeed)
@@ -100,7 +110,7 @@ func (f *fixture) uncommitted(session time.Duration) (*shunt.Router, *spy, *brok
 	cfg := f.config()
 	cfg.Consumer.Offsets.AutoCommit.Interval, cfg.Consumer.Group.Session.Timeout = time.Hour, session
 	link, through := linked(cfg)
-	link.Answer(refusing(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress))
+	link.Answer(refusingProgress(f.group)) // refusing the commit before the first handler would have that race the hold
 	return f.router(through).Register(shunt.NewTopic(orders, h.handle)), h, link
 }
 

@@ -251,8 +251,8 @@ func TestASkipIsNotDoneUntilItsCommitIsStored(t *testing.T) {
 	b.start(b.topic(), through).waitHeld(b.orders, shunt.HoldBackoff)
 	var refusals atomic.Int64
 	link.Answer(func(req kmsg.Request) kmsg.Response {
-		if commit, ok := req.(*kmsg.OffsetCommitRequest); ok && commit.Group == b.group && commit.Topics[0].Partitions[0].Offset > 0 && refusals.Add(1) < 8 {
-			return refusing(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress)(req)
+		if refusal := refusingProgress(b.group)(req); refusal != nil && refusals.Add(1) < 8 {
+			return refusal
 		}
 		return nil
 	})
