@@ -25,8 +25,8 @@ var mutants = map[string]*mutant{
 	"mark-early": {
 		flaw: "marks what it has fetched, settled or not",
 		file: "internal/engine/progress.go",
-		old:  "progress.Next = first.offset",
-		new:  "progress.Next = p.intake.next",
+		old:  "return first.offset",
+		new:  "return p.intake.next",
 	},
 	"ignore-failed-publish": {
 		flaw: "takes a failed publish for a stored one",
