@@ -96,5 +96,5 @@ func (c fakeCluster) Store(group string, commits map[cluster.Partition]cluster.S
 	return nil
 }
 
-func (fakeCluster) MayStore(string, ...string) error { return nil }
-func (fakeCluster) MetadataLimit() int               { return offsets.MaxMetadata }
+func (fakeCluster) MayStore(string, string) error { return nil }
+func (fakeCluster) MetadataLimit() int            { return offsets.MaxMetadata }

@@ -21,24 +21,16 @@ func (c *Client) Store(group string, commits map[Partition]Stored) error {
 }
 
 // MayStore returns the error that Store would for lack of a permission. It stores nothing, as it names a partition that cannot exist.
-func (c *Client) MayStore(group string, topics ...string) error {
-	commits := map[Partition]Stored{}
-	for _, topic := range topics {
-		commits[Partition{topic, math.MaxInt32}] = Stored{}
-	}
-	err := c.Store(group, commits)
-	refused, _ := errors.AsType[PartitionErrors](err)
-	for p, cause := range refused {
-		if errors.Is(cause, sarama.ErrGroupAuthorizationFailed) {
-			return fmt.Errorf("commit for group %q: %w", group, cause)
-		} else if Denied(cause) {
-			return fmt.Errorf("commit for group %q on topic %q: %w", group, p.Topic, cause)
-		}
-	}
-	if errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+func (c *Client) MayStore(group, topic string) error {
+	p := Partition{topic, math.MaxInt32}
+	switch err := c.Store(group, map[Partition]Stored{p: {}}); {
+	case errors.Is(err, sarama.ErrUnknownTopicOrPartition):
 		return nil
+	case errors.Is(ErrorFor(err, p), sarama.ErrGroupAuthorizationFailed):
+		return fmt.Errorf("commit for group %q: %w", group, sarama.ErrGroupAuthorizationFailed)
+	default:
+		return err
 	}
-	return err
 }
 
 // OffsetRetention returns how long the coordinator of group keeps a commit that is not renewed, if it may read that setting.

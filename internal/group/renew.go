@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
+	"math"
 	"time"
 
 	"github.com/shunt/shunt/internal/cluster"
@@ -63,8 +63,8 @@ func (r *renewer) step(c *claim, job *renewal) {
 		maps.DeleteFunc(heads, func(p cluster.Partition, head cluster.Stored) bool { return head != seen[p] })
 		err = progress.Renew(m.admin, group, heads)
 	}
-	if err == nil { // so that the command can warn before there is any progress to lose
-		err = progress.MayRenew(m.admin, group, slices.DeleteFunc(append(route.Consumed(), route.Chain.DLQ), func(topic string) bool { return topic == "" }))
+	if err == nil {
+		err = r.foreseeDenial(group, route.Chain.DLQ)
 	}
 	m.setOwner(c, offsets.CannotRenew, cluster.Denied(err))
 
@@ -80,4 +80,19 @@ func (r *renewer) step(c *claim, job *renewal) {
 		m.Log.Warn("could not renew the progress of replays; if it expires, messages that were dealt with await replay again",
 			"group", m.Group, "topic", route.Topic, "error", err)
 	}
+}
+
+// foreseeDenial returns the denial that a renewal would meet, as far as reading shows that, or nil.
+// So the command can warn before there is any progress to lose, and an idle member still commits nothing.
+func (r *renewer) foreseeDenial(group, dlq string) error {
+	err := progress.MaySeePages(r.m.admin, group)
+	if err == nil && dlq != "" { // a commit for a topic takes Read on it
+		scanner := r.m.admin.NewScanner()
+		defer scanner.Close()
+		_, err = scanner.Read(r.m.ctx, cluster.Partition{Topic: dlq}, math.MaxInt64)
+	}
+	if !cluster.Denied(err) {
+		return nil
+	}
+	return err
 }

@@ -23,7 +23,7 @@ import (
 type Cluster interface {
 	Load(group string, partitions []cluster.Partition) (map[cluster.Partition]cluster.Stored, error)
 	Store(group string, commits map[cluster.Partition]cluster.Stored) error
-	MayStore(group string, topics ...string) error
+	MayStore(group, topic string) error
 	MetadataLimit() int
 }
 
@@ -124,7 +124,8 @@ func Renew(client Cluster, group string, heads map[cluster.Partition]cluster.Sto
 	return cmp.Or(client.Store(group, now), pagesErr)
 }
 
-// MayRenew returns the error that Renew would for lack of a permission, given the topics that can have progress.
-func MayRenew(client Cluster, group string, topics []string) error {
-	return cmp.Or(client.MayStore(group, topics...), client.MayStore(pageGroup(group, 0), topics[0]))
+// MaySeePages returns the error that reading a page would.
+func MaySeePages(client Cluster, group string) error {
+	_, err := client.Load(pageGroup(group, 0), nil)
+	return err
 }

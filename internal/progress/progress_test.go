@@ -35,8 +35,8 @@ func newBoard(room int) *board {
 	return &board{groups: map[string]map[cluster.Partition]cluster.Stored{}, room: room, limit: offsets.MaxMetadata}
 }
 
-func (b *board) MetadataLimit() int               { return b.limit }
-func (b *board) MayStore(string, ...string) error { return nil }
+func (b *board) MetadataLimit() int            { return b.limit }
+func (b *board) MayStore(string, string) error { return nil }
 
 func (b *board) Load(group string, _ []cluster.Partition) (map[cluster.Partition]cluster.Stored, error) {
 	if b.before != nil {
