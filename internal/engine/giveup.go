@@ -32,7 +32,7 @@ var (
 type skip struct {
 	*Seizure
 	standIn *entry
-	until   time.Time
+	until   time.Time  // when it stops trying what has failed
 	ended   bool       // result has been sent; the lock guards it
 	outcome Outcome    // set before result is sent
 	result  chan error // nil once the message has been given up on
@@ -60,6 +60,7 @@ func (s *Seizure) GiveUp(ctx context.Context) error {
 			e.trail.ctx = p.route.Tracer.Resume(p.ctx, e.Record, e.mark())
 		}
 	}
+	k.until = time.Now().Add(skipPatience)
 	p.change(func() { k.beginLocked(ctx, next) })
 	if err := k.await(); err != nil {
 		return err
@@ -100,18 +101,22 @@ func (p *Partition) AwaitLot(ctx context.Context) error {
 }
 
 // checkStorage returns an error if the skip is unlikely to be stored, while it can still be left undone.
-func (k *skip) checkStorage() (err error) {
+func (k *skip) checkStorage() error {
 	p, stored := k.p, make(signal)
-	p.change(func() {
-		if err = p.outside.commitErr; k.standIn.recalled == nil {
-			close(stored)
-		} else {
-			p.lot.Probe(stored)
+	for err := p.commitErr(); err != nil; err = p.commitErr() {
+		if time.Now().After(k.until) {
+			return fmt.Errorf("its partition's commit is failing: %w", err)
 		}
-	})
-	if err != nil {
-		return fmt.Errorf("its partition's commit is failing: %w", err)
+		select {
+		case <-time.After(tick):
+		case <-p.closed:
+			return ErrStopped
+		}
 	}
+	if k.standIn.recalled == nil {
+		return nil
+	}
+	p.change(func() { p.lot.Probe(stored) })
 	select {
 	case <-stored:
 		return nil

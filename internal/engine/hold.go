@@ -72,6 +72,12 @@ func (p *Partition) HoldCommit(cause error) {
 	p.scheduleLocked()
 }
 
+func (p *Partition) commitErr() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.outside.commitErr
+}
+
 // holdLocked returns the most telling hold and the error behind it, given whether a queued record is due.
 func (p *Partition) holdLocked(due bool, parked park.Status) (Hold, string) {
 	lane, backoff, suspect, now := p.route.Lane.State(), p.backoffs.telling(), p.route.Stage.Suspect(), p.alarm.now

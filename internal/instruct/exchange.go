@@ -145,8 +145,12 @@ func (x *exchange) post() error {
 		list = append(list, *own)
 	}
 	next := withRoomToConfirm(list)
-	if own.ID != 0 && own.Confirm == 0 && len(list) > 1 && len(next.Metadata) > x.client.MetadataLimit() {
-		return errCrowded
+	if own.ID != 0 && len(list) > 1 && len(next.Metadata) > x.client.MetadataLimit() {
+		if own.Confirm == 0 {
+			return errCrowded
+		}
+		// An owner is holding its partition for this one. The others write theirs again.
+		next = encode(slices.DeleteFunc(list, func(r request) bool { return r.Confirm == 0 }))
 	}
 	return x.client.Store(requestsGroup(x.Group), map[cluster.Partition]cluster.Stored{slot: next})
 }
@@ -189,6 +193,8 @@ func (x *exchange) gather(ctx context.Context, hear func(cluster.Partition, answ
 		}
 		switch {
 		case ctx.Err() != nil:
+		case errors.Is(err, errCrowded): // the others end, or are tidied away
+			aliveAt, postedAt = time.Now(), time.Time{}
 		case cluster.Denied(err):
 			return fmt.Errorf("%w; this needs Read on the groups that begin with %q, and on topic %q", err, offsets.GroupPrefix(x.Group), x.Topics[0])
 		case err != nil && time.Since(aliveAt) > silentFor:

@@ -138,7 +138,7 @@ func (l *Listener) listening() (claims []Claim) {
 	return claims
 }
 
-// attend takes up the requests that are new, acts on those that are confirmed, and forgets those that are withdrawn.
+// attend takes up the requests that are new, acts on those that are confirmed, and lets go of those that are withdrawn.
 func (l *Listener) attend(stored map[cluster.Partition]cluster.Stored, listening []Claim) {
 	requests, readAt := map[uint32]request{}, map[request]time.Time{}
 	for _, s := range stored {
@@ -163,10 +163,12 @@ func (l *Listener) attend(stored map[cluster.Partition]cluster.Stored, listening
 		}
 	}
 	for key, m := range l.matters {
-		if _, asked := requests[key.id]; asked {
+		if _, m.asked = requests[key.id]; m.asked {
 			m.seenAt = time.Now()
 		} else if time.Since(m.seenAt) > missingFor {
 			m.withdraw()
+		}
+		if time.Since(m.seenAt) > outcomeWait { // until then its asker may be back, to hear how it has ended
 			delete(l.matters, key)
 		}
 	}
@@ -176,9 +178,8 @@ func (l *Listener) attend(stored map[cluster.Partition]cluster.Stored, listening
 func (l *Listener) answer() error {
 	lists, acting := map[cluster.Partition][]answer{}, false
 	for key, m := range l.matters {
-		a, unsettled := m.look()
-		if acting = acting || unsettled; a.State != "" {
-			lists[key.Partition] = append(lists[key.Partition], a)
+		if a, open := m.look(); m.asked && a.State != "" {
+			lists[key.Partition], acting = append(lists[key.Partition], a), acting || open
 		}
 	}
 	all := map[cluster.Partition]cluster.Stored{}

@@ -40,6 +40,7 @@ type matterKey struct {
 // A matter is one claim's part in one request.
 type matter struct {
 	claim     Claim
+	asked     bool            // the request was there at the last look
 	seenAt    time.Time       // when the request last was
 	ctx       context.Context // ends with the claim, or when the request is withdrawn
 	withdraw  context.CancelFunc
