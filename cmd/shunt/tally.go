@@ -55,9 +55,7 @@ func (p *errorPrinter) print(r *record) error {
 		t.shown = c.text
 	}
 	t.count++
-	if r.Timestamp.After(t.last) {
-		t.last = r.Timestamp
-	}
+	t.last = later(r.Timestamp, t.last)
 	return nil
 }
 

@@ -219,9 +219,14 @@ func (k *skip) spotLocked() (spot, bool) {
 	}
 	at := p.locateLocked(k.at)
 	if rec := k.unfetched; at.state == settled && rec != nil {
-		return spot{state: waiting, offset: rec.Offset}, rec.Offset >= p.intake.next && !p.inheritance.finished.Has(rec.Offset)
+		return spot{state: waiting, offset: rec.Offset}, p.yetToFetchLocked(rec.Offset)
 	}
 	return at, at.state == waiting && k.has.same(at)
+}
+
+// yetToFetchLocked reports whether the record at offset is neither fetched nor finished.
+func (p *Partition) yetToFetchLocked(offset int64) bool {
+	return offset >= p.intake.next && !p.inheritance.finished.Has(offset)
 }
 
 // beginLocked sends the dead letter, or with no DLQ ends the message at once.

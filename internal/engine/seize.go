@@ -88,7 +88,7 @@ func (s *Seizure) nextLocked(ctx context.Context) (step func() error, err error)
 			}
 			return nil
 		}, nil
-	case at.state == settled && s.unfetched != nil && s.unfetched.Offset >= p.intake.next && !p.inheritance.finished.Has(s.unfetched.Offset):
+	case at.state == settled && s.unfetched != nil && p.yetToFetchLocked(s.unfetched.Offset):
 		at.offset = s.unfetched.Offset
 	case at.state == settled && s.search != nil && p.intake.paused && p.src.Topic != p.route.Topic:
 		from, search, finished := p.intake.next, s.search, p.inheritance.finished
